@@ -1,0 +1,3 @@
+//! Times the bandit family through the exported functions.
+
+fn main() {}

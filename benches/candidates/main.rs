@@ -1,0 +1,3 @@
+//! Times the candidates family through the exported functions.
+
+fn main() {}

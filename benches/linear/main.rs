@@ -1,0 +1,3 @@
+//! Times the linear family through the exported functions.
+
+fn main() {}

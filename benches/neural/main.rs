@@ -1,0 +1,3 @@
+//! Times the neural family through the exported functions.
+
+fn main() {}

@@ -1,0 +1,3 @@
+//! Times the simulator family through the exported functions.
+
+fn main() {}

@@ -1,0 +1,3 @@
+//! Times the tabular family through the exported functions.
+
+fn main() {}

@@ -1,0 +1,521 @@
+// Experior: posterior sampling with priors learned from expert demonstrations.
+//
+// Every call follows these rules.
+//
+// - It returns EXPERIOR_OK or the kind of failure, and describes a failure in `error`, which may be NULL.
+//   A call that fails changes nothing and writes no output.
+// - Zero a struct, then set its `size` and the fields that you need: zero means the default. A struct
+//   from an older or newer header works too, as long as the fields that this version lacks are zero.
+// - Every array comes with its length in elements, and (NULL, 0) is an empty one. Any other pointer
+//   must be valid during the call; none is kept, except callbacks and their `user_data`.
+// - Handles may be freed in any order. They match by their model's spec, not by address.
+// - Callbacks run on the calling thread, and must return: no longjmp and no exception.
+// - The library keeps no global state and no threads between calls, and never prints or exits.
+//
+// Generated from src/ffi/: edit the source, then run `UPDATE_HEADER=1 cargo test --test header`.
+
+#ifndef EXPERIOR_H
+#define EXPERIOR_H
+
+#include <stddef.h>
+#include <stdint.h>
+
+// Draw a context from the posterior, and act optimally for it. The default.
+#define EXPERIOR_RULE_POSTERIOR_SAMPLING 0
+
+// Minimise the squared expected regret per unit of information gained. Not every family has it.
+#define EXPERIOR_RULE_INFORMATION_DIRECTED 1
+
+// In `experior_demo_arrays.actions`, marks a row that holds only an episode's final observation.
+#define EXPERIOR_NO_ACTION 4294967295
+
+// The prior nearest the reference among those that explain the demonstrations. The default.
+#define EXPERIOR_METHOD_MAX_ENTROPY 0
+
+// The family's parametric form, by maximum marginal likelihood.
+#define EXPERIOR_METHOD_PARAMETRIC 1
+
+// The size of an error's message, with its terminating zero.
+#define EXPERIOR_MESSAGE_SIZE 256
+
+// One task's posterior, with its own generator and scratch memory. For one thread at a time.
+//
+// Only making, cloning and saving an agent allocate.
+typedef struct experior_agent experior_agent;
+
+// The experts' logs, checked against a model. Immutable; threads may share them.
+typedef struct experior_demos experior_demos;
+
+// What a task looks like, and how its hidden context shapes it. Immutable; threads may share it.
+typedef struct experior_model experior_model;
+
+// One draw from a posterior, frozen. For one thread at a time, which need not be its agent's:
+// a control thread can act on one policy while another thread updates the agent and fills a second.
+typedef struct experior_policy experior_policy;
+
+// A distribution over the hidden context. Immutable; threads may share it.
+typedef struct experior_prior experior_prior;
+
+// `EXPERIOR_OK`, or the kind of failure. A call that fails changes nothing and writes no output.
+typedef int32_t experior_status;
+
+// Options of an agent.
+typedef struct experior_agent_options {
+    // `sizeof(experior_agent_options)`.
+    size_t size;
+    // One of `EXPERIOR_RULE_*`.
+    uint32_t rule;
+    // How many steps the task will last, so that the information-directed rule can stop
+    // exploring near the end. Default: unknown.
+    uint32_t remaining_steps;
+    // What a simulator's callbacks get for this agent. Default: the model's own `user_data`.
+    void *user_data;
+    // Called on `user_data` once the agent, its clones and the policies that they last filled in are freed.
+    void (*destroy)(void *user_data);
+} experior_agent_options;
+
+// Why a call failed. It needs no initialising, and a call that succeeds leaves it alone.
+typedef struct experior_error {
+    // What the call returned.
+    experior_status status;
+    // The cause, as UTF-8 that ends in a zero. It names the argument, row or index.
+    char message[EXPERIOR_MESSAGE_SIZE];
+} experior_error;
+
+// What the agent sees before it acts. For a bandit with all arms allowed, pass NULL instead.
+typedef struct experior_observation {
+    // `sizeof(experior_observation)`.
+    size_t size;
+    // Nothing for a bandit; the state's index for tabular and candidates models; each action's
+    // features in turn for a linear one; otherwise the observed vector.
+    const double *values;
+    // The length of `values`.
+    size_t len;
+    // The step within the episode, from 0.
+    size_t time;
+    // One byte per action, non-zero where it is allowed. Default: all are.
+    const uint8_t *mask;
+    // The length of `mask`: 0, or the number of actions.
+    size_t mask_len;
+} experior_observation;
+
+// One action and what followed it.
+typedef struct experior_step {
+    // `sizeof(experior_step)`.
+    size_t size;
+    // What the agent saw before acting; NULL for a bandit.
+    const struct experior_observation *observation;
+    // The action's index; 0 where actions are continuous.
+    uint32_t action;
+    // 1 if someone who knows the context chose the action. Such a step has no reward.
+    uint32_t expert_choice;
+    // The reward.
+    double reward;
+    // What the agent saw next. Models with states need it unless `terminated` is 1.
+    const struct experior_observation *next_observation;
+    // 1 if the episode reached an end, after which nothing more can be earned.
+    uint32_t terminated;
+    // 1 if the episode was cut short; the future still has value.
+    uint32_t truncated;
+    // The action, where actions are continuous.
+    const double *continuous_action;
+    // The length of `continuous_action`.
+    size_t continuous_action_len;
+} experior_step;
+
+// Tells how sure an agent is, and how well its model fits.
+typedef struct experior_posterior_report {
+    // `sizeof(experior_posterior_report)`, set by the caller.
+    size_t size;
+    // The posterior's entropy, in nats. It falls as the agent grows sure.
+    double entropy;
+    // The number of equally weighted contexts that the posterior's weights are worth.
+    double effective_sample_size;
+    // The log-probability of all steps seen, each predicted before it was learned from.
+    double log_evidence;
+    // The latest step's term in that sum. It stays low when no context fits.
+    double last_log_evidence;
+} experior_posterior_report;
+
+// Demonstrations as columns, with one row per step. Each length counts elements, not rows.
+typedef struct experior_demo_arrays {
+    // `sizeof(experior_demo_arrays)`.
+    size_t size;
+    // Each row's action, or `EXPERIOR_NO_ACTION`. Where actions are continuous it holds 0, and may be left out.
+    const uint32_t *actions;
+    // The length of `actions`.
+    size_t actions_len;
+    // Each row's episode: one expert in one context. Default: each row is an episode.
+    const uint64_t *episodes;
+    // The length of `episodes`.
+    size_t episodes_len;
+    // Each row's observation, one after another.
+    const double *observations;
+    // The length of `observations`.
+    size_t observations_len;
+    // Each row's mask, one after another. Default: all actions were allowed.
+    const uint8_t *masks;
+    // The length of `masks`.
+    size_t masks_len;
+    // Each row's continuous action, one after another.
+    const double *continuous_actions;
+    // The length of `continuous_actions`.
+    size_t continuous_actions_len;
+} experior_demo_arrays;
+
+// The sizes of a model's arrays.
+typedef struct experior_shape {
+    // `sizeof(experior_shape)`, set by the caller.
+    size_t size;
+    // The number of discrete actions; 0 where actions are continuous.
+    size_t actions;
+    // The length of a continuous action; 0 where actions are discrete.
+    size_t continuous_action_len;
+    // The number of values in an observation.
+    size_t observation_len;
+    // The number of values in a context; 0 where policies show none.
+    size_t context_len;
+} experior_shape;
+
+// Options of a fit.
+typedef struct experior_fit_options {
+    // `sizeof(experior_fit_options)`.
+    size_t size;
+    // One of `EXPERIOR_METHOD_*`.
+    uint32_t method;
+    // The most threads to use. Default: one per core. The result does not depend on it.
+    uint32_t threads;
+    // The experts' rationality; `INFINITY` for optimal experts. Default: estimated where the
+    // data identify it, and otherwise infinite.
+    double beta;
+    // For max-entropy: the mean log-likelihood to give up against the best prior. Default: chosen from the data.
+    double epsilon;
+    // For max-entropy, in place of `epsilon`: the multiplier of its constraint.
+    double lambda;
+    // The weight of the fitted prior in its mixture with the reference, at most 1. Default: 0.9.
+    double trust;
+    // Seeds the fit's random draws.
+    uint64_t seed;
+    // Told the fraction done, from 0 to 1, on the calling thread. It cancels the fit by returning non-zero.
+    int32_t (*progress)(void *user_data, double fraction);
+    // Passed to `progress`.
+    void *user_data;
+} experior_fit_options;
+
+// Describes a fit. Fields that do not apply, as for the reference prior, are 0.
+typedef struct experior_fit_report {
+    // `sizeof(experior_fit_report)`, set by the caller.
+    size_t size;
+    // One of `EXPERIOR_METHOD_*`.
+    uint32_t method;
+    // Always 1: a fit that does not converge fails with `EXPERIOR_NOT_CONVERGED`, and gives no prior.
+    uint32_t converged;
+    // The number of experts.
+    uint64_t demonstrations;
+    // The number of them that differ.
+    uint64_t distinct_demonstrations;
+    // The solver's iterations.
+    uint64_t iterations;
+    // How far the solution is from its optimality condition.
+    double residual;
+    // The log-likelihood of the demonstrations, with the reference mixed in.
+    double log_likelihood;
+    // The experts' rationality, given or estimated.
+    double beta;
+    // The mean log-likelihood given up against the best prior.
+    double epsilon;
+    // The multiplier of the `epsilon` constraint.
+    double lambda;
+    // The weight of the fitted prior in its mixture with the reference.
+    double trust;
+    // The number of equally weighted contexts that the fitted weights are worth.
+    double effective_sample_size;
+} experior_fit_report;
+
+// Success.
+#define EXPERIOR_OK 0
+
+// An argument is NULL, out of range, of the wrong length or not finite.
+#define EXPERIOR_INVALID_ARGUMENT 1
+
+// The demonstrations are malformed, or no context could have produced them.
+#define EXPERIOR_INVALID_DATA 2
+
+// A file could not be read or written.
+#define EXPERIOR_IO_ERROR 3
+
+// A size is past one of the library's stated limits.
+#define EXPERIOR_LIMIT_EXCEEDED 4
+
+// The system refused memory.
+#define EXPERIOR_OUT_OF_MEMORY 5
+
+// The fit stopped short of its tolerance; the message gives the residual.
+#define EXPERIOR_NOT_CONVERGED 6
+
+// The progress callback cancelled the fit.
+#define EXPERIOR_CANCELLED 7
+
+// Two handles belong to models with different specs.
+#define EXPERIOR_MODEL_MISMATCH 8
+
+// No context could have produced the step. The agent ignores it and stays usable.
+#define EXPERIOR_IMPOSSIBLE_STEP 9
+
+// A callback failed or returned NaN.
+#define EXPERIOR_CALLBACK_FAILED 10
+
+// The model's family, or the policy's rule, does not offer this.
+#define EXPERIOR_UNSUPPORTED 11
+
+// Saved data are damaged, or come from a newer version.
+#define EXPERIOR_INVALID_FILE 12
+
+// A fault in the library. The handles involved refuse further work, and can only be freed.
+#define EXPERIOR_INTERNAL_ERROR 13
+
+#ifdef __cplusplus
+extern "C" {
+#endif // __cplusplus
+
+// Makes an agent that has seen nothing yet. Free it with `experior_agent_free`.
+//
+// NULL `options` are the defaults. Equal seeds give equal decisions.
+experior_status experior_agent_new(const struct experior_prior *prior,
+                                   uint64_t seed,
+                                   const struct experior_agent_options *options,
+                                   struct experior_agent **agent,
+                                   struct experior_error *error);
+
+// Makes a copy that decides alike until one of the two is reseeded. Free it with `experior_agent_free`.
+experior_status experior_agent_clone(const struct experior_agent *agent,
+                                     struct experior_agent **clone,
+                                     struct experior_error *error);
+
+// A new handle to the prior from which the agent started. Free it with `experior_prior_free`.
+experior_status experior_agent_prior(const struct experior_agent *agent,
+                                     struct experior_prior **prior,
+                                     struct experior_error *error);
+
+// Fills `policy` with a draw from the posterior. Call it once per episode; for a bandit, once per pull.
+experior_status experior_sample_policy(struct experior_agent *agent,
+                                       struct experior_policy *policy,
+                                       struct experior_error *error);
+
+// Fills `policy` with the best policy without exploration. Later decisions are unaffected.
+experior_status experior_greedy_policy(struct experior_agent *agent,
+                                       struct experior_policy *policy,
+                                       struct experior_error *error);
+
+// Learns from one step.
+experior_status experior_update(struct experior_agent *agent,
+                                const struct experior_step *step,
+                                struct experior_error *error);
+
+// Learns from `len` steps or, if one is refused, from none.
+experior_status experior_update_batch(struct experior_agent *agent,
+                                      const struct experior_step *steps,
+                                      size_t len,
+                                      struct experior_error *error);
+
+// Forgets a `fraction` of the evidence, from 0 to 1, moving the posterior back toward the prior.
+//
+// For a context that drifts, forget `1.0 / n` after each step to remember about `n` steps.
+experior_status experior_agent_forget(struct experior_agent *agent, double fraction, struct experior_error *error);
+
+// Goes back to the prior, for a new task. The generator runs on.
+experior_status experior_agent_reset(struct experior_agent *agent, struct experior_error *error);
+
+// Restarts the generator, so that an agent that was forked, cloned or loaded twice decides independently.
+experior_status experior_agent_reseed(struct experior_agent *agent, uint64_t seed, struct experior_error *error);
+
+// The chance that a newly sampled policy takes each of the `len` actions, for logging.
+//
+// `exact`, unless NULL, is set to 1 if they were computed and to 0 if they were estimated from
+// draws. Later decisions are unaffected.
+experior_status experior_agent_action_probabilities(struct experior_agent *agent,
+                                                    const struct experior_observation *observation,
+                                                    double *probabilities,
+                                                    size_t len,
+                                                    uint32_t *exact,
+                                                    struct experior_error *error);
+
+// The posterior mean and standard deviation of each of the context's `len` values.
+experior_status experior_agent_context_moments(struct experior_agent *agent,
+                                               double *means,
+                                               double *deviations,
+                                               size_t len,
+                                               struct experior_error *error);
+
+// Tells how sure the agent is and how well its model fits. For candidates and simulator models.
+experior_status experior_agent_report(struct experior_agent *agent,
+                                      struct experior_posterior_report *report,
+                                      struct experior_error *error);
+
+// The bytes that the agent holds, without its prior's. They never change.
+experior_status experior_agent_memory(const struct experior_agent *agent, size_t *bytes, struct experior_error *error);
+
+// Frees an agent. Its policies stay valid. Accepts NULL.
+void experior_agent_free(struct experior_agent *agent);
+
+// Copies demonstrations from arrays. Free them with `experior_demos_free`.
+experior_status experior_demos_from_arrays(const struct experior_model *model,
+                                           const struct experior_demo_arrays *arrays,
+                                           struct experior_demos **demos,
+                                           struct experior_error *error);
+
+// Reads demonstrations from a CSV file with one row per step. Free them with `experior_demos_free`.
+//
+// The columns are `action` (or `action_0`, `action_1`, ...), and as needed `episode`, `state` (or
+// `obs_0`, `obs_1`, ...) and `mask_0`, `mask_1`, .... An episode's last row may have no action, and
+// then holds its final observation. Other columns are ignored.
+experior_status experior_demos_read_csv(const struct experior_model *model,
+                                        const char *path,
+                                        struct experior_demos **demos,
+                                        struct experior_error *error);
+
+// The number of episodes, one per expert.
+experior_status experior_demos_count(const struct experior_demos *demos, size_t *count, struct experior_error *error);
+
+// The bytes that the demonstrations hold.
+experior_status experior_demos_memory(const struct experior_demos *demos, size_t *bytes, struct experior_error *error);
+
+// Frees demonstrations. Priors fitted to them stay valid. Accepts NULL.
+void experior_demos_free(struct experior_demos *demos);
+
+// Fills in the sizes of the model's arrays.
+experior_status experior_model_shape(const struct experior_model *model,
+                                     struct experior_shape *shape,
+                                     struct experior_error *error);
+
+// The bytes that the model holds.
+experior_status experior_model_memory(const struct experior_model *model, size_t *bytes, struct experior_error *error);
+
+// Frees a model. What was made from it stays valid. Accepts NULL.
+void experior_model_free(struct experior_model *model);
+
+// Makes an empty policy, which any agent of the same model can fill in. Free it with `experior_policy_free`.
+experior_status experior_policy_new(const struct experior_agent *agent,
+                                    struct experior_policy **policy,
+                                    struct experior_error *error);
+
+// The policy's best action among those that the mask allows. `observation` may be NULL for a bandit.
+experior_status experior_policy_act(struct experior_policy *policy,
+                                    const struct experior_observation *observation,
+                                    uint32_t *action,
+                                    struct experior_error *error);
+
+// Copies out the `len` values of the drawn context, for the host's own planner to act on.
+//
+// A greedy policy gives the context for which it acts. It fails where there is none, as under the
+// information-directed rule.
+experior_status experior_policy_context(struct experior_policy *policy,
+                                        double *context,
+                                        size_t len,
+                                        struct experior_error *error);
+
+// The bytes that the policy holds. They never change.
+experior_status experior_policy_memory(const struct experior_policy *policy,
+                                       size_t *bytes,
+                                       struct experior_error *error);
+
+// Frees a policy. Accepts NULL.
+void experior_policy_free(struct experior_policy *policy);
+
+// Fits a prior to demonstrations. Free it with `experior_prior_free`.
+//
+// NULL `options` are the defaults. NULL or empty `demos` give the model's reference prior.
+experior_status experior_fit_prior(const struct experior_model *model,
+                                   const struct experior_demos *demos,
+                                   const struct experior_fit_options *options,
+                                   struct experior_prior **prior,
+                                   struct experior_error *error);
+
+// Describes the fit that made the prior.
+experior_status experior_prior_report(const struct experior_prior *prior,
+                                      struct experior_fit_report *report,
+                                      struct experior_error *error);
+
+// The log-likelihood of demonstrations under the prior, at the prior's `beta`.
+experior_status experior_prior_score(const struct experior_prior *prior,
+                                     const struct experior_demos *demos,
+                                     double *log_likelihood,
+                                     struct experior_error *error);
+
+// A new handle to the prior's model. Free it with `experior_model_free`.
+experior_status experior_prior_model(const struct experior_prior *prior,
+                                     struct experior_model **model,
+                                     struct experior_error *error);
+
+// The bytes that the prior holds, without its model's.
+experior_status experior_prior_memory(const struct experior_prior *prior, size_t *bytes, struct experior_error *error);
+
+// Frees a prior. Its agents stay valid. Accepts NULL.
+void experior_prior_free(struct experior_prior *prior);
+
+// The library's version, such as "1.2.3". The text is static.
+const char *experior_version(void);
+
+// Saves a prior with its model's spec to a buffer, and sets `len` to the bytes used.
+//
+// With a `capacity` of 0 it only sets `len`. Every later version of the library reads the bytes.
+experior_status experior_prior_save(const struct experior_prior *prior,
+                                    uint8_t *buffer,
+                                    size_t capacity,
+                                    size_t *len,
+                                    struct experior_error *error);
+
+// Saves a prior to a file, atomically: after any failure, the old file is whole.
+experior_status experior_prior_save_file(const struct experior_prior *prior,
+                                         const char *path,
+                                         struct experior_error *error);
+
+// Loads a prior from a buffer. Free it with `experior_prior_free`.
+//
+// `model` may be NULL unless it has callbacks. If given, its spec must match the saved one.
+experior_status experior_prior_load(const uint8_t *buffer,
+                                    size_t len,
+                                    const struct experior_model *model,
+                                    struct experior_prior **prior,
+                                    struct experior_error *error);
+
+// `experior_prior_load` for a file.
+experior_status experior_prior_load_file(const char *path,
+                                         const struct experior_model *model,
+                                         struct experior_prior **prior,
+                                         struct experior_error *error);
+
+// Saves an agent with its generator, prior and spec to a buffer, and sets `len` to the bytes used.
+//
+// With a `capacity` of 0 it only sets `len`. Every later version of the library reads the bytes.
+experior_status experior_agent_save(const struct experior_agent *agent,
+                                    uint8_t *buffer,
+                                    size_t capacity,
+                                    size_t *len,
+                                    struct experior_error *error);
+
+// Saves an agent to a file, atomically: after any failure, the old file is whole.
+experior_status experior_agent_save_file(const struct experior_agent *agent,
+                                         const char *path,
+                                         struct experior_error *error);
+
+// Loads an agent from a buffer. Free it with `experior_agent_free`.
+//
+// `model` may be NULL unless it has callbacks. If given, its spec must match the saved one.
+experior_status experior_agent_load(const uint8_t *buffer,
+                                    size_t len,
+                                    const struct experior_model *model,
+                                    struct experior_agent **agent,
+                                    struct experior_error *error);
+
+// `experior_agent_load` for a file.
+experior_status experior_agent_load_file(const char *path,
+                                         const struct experior_model *model,
+                                         struct experior_agent **agent,
+                                         struct experior_error *error);
+
+#ifdef __cplusplus
+}  // extern "C"
+#endif  // __cplusplus
+
+#endif  /* EXPERIOR_H */

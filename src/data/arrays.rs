@@ -1,0 +1,58 @@
+//! Demonstrations from arrays.
+
+use super::builder::{Builder, MAX_ROWS, Row};
+use super::{Demonstrations, Shape};
+use crate::error::{ErrorKind, Result, check_count, check_len};
+
+/// In [`DemoArrays::actions`], marks a row that holds only an episode's final observation.
+pub const NO_ACTION: u32 = u32::MAX;
+
+/// Demonstrations as columns, with one row per step.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct DemoArrays<'a> {
+    /// Each row's action, or [`NO_ACTION`]. Where actions are continuous it holds 0, and may be empty.
+    pub actions: &'a [u32],
+    /// Each row's episode: one expert in one context. If empty, each row is an episode.
+    pub episodes: &'a [u64],
+    /// Each row's observation, one after another.
+    pub observations: &'a [f64],
+    /// Each row's mask, one after another. If empty, all actions were allowed.
+    pub masks: &'a [u8],
+    /// Each row's continuous action, one after another.
+    pub continuous_actions: &'a [f64],
+}
+
+impl Demonstrations {
+    pub fn from_arrays(shape: Shape, arrays: &DemoArrays) -> Result<Self> {
+        let (observation_len, action_len) = (shape.observation_len(), shape.continuous_action_len);
+        let rows = match arrays.actions {
+            [] if action_len > 0 => arrays.continuous_actions.len() / action_len,
+            actions => actions.len(),
+        };
+        check_count("the number of rows", rows, 0, MAX_ROWS)?;
+        let mask_len = if arrays.masks.is_empty() { 0 } else { shape.actions };
+        if !arrays.episodes.is_empty() {
+            check_len("episodes", arrays.episodes.len(), rows)?;
+        }
+        check_len("observations", arrays.observations.len(), rows.saturating_mul(observation_len))?;
+        check_len("masks", arrays.masks.len(), rows.saturating_mul(mask_len))?;
+        check_len("continuous_actions", arrays.continuous_actions.len(), rows.saturating_mul(action_len))?;
+
+        let mut builder = Builder::with_capacity(shape, rows)?;
+        for index in 0..rows {
+            let episode = arrays.episodes.get(index).map(|id| id.to_le_bytes());
+            let action = arrays.actions.get(index).copied().unwrap_or(0);
+            let continuous = &arrays.continuous_actions[index * action_len..][..action_len];
+            let row = Row {
+                episode: episode.as_ref().map(|id| &id[..]),
+                values: &arrays.observations[index * observation_len..][..observation_len],
+                mask: &arrays.masks[index * mask_len..][..mask_len],
+                action: (action != NO_ACTION).then_some((action as usize, continuous)),
+            };
+            builder
+                .push(&row)
+                .map_err(|error| error.blaming(ErrorKind::InvalidData).at(format_args!("row {index}")))?;
+        }
+        builder.finish()
+    }
+}

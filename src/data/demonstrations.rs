@@ -1,0 +1,140 @@
+//! The experts' logs in memory, with identical episodes merged into counts.
+
+use std::cmp::Ordering;
+
+use get_size2::GetSize;
+
+use super::{NO_ACTION, Observation, Shape};
+
+/// The logs as a table, in the order in which the rows arrived.
+#[derive(Default, GetSize)]
+pub(super) struct Rows {
+    pub actions: Vec<u32>,
+    pub continuous_actions: Vec<f64>,
+    pub observations: Vec<f64>,
+    /// Ones and zeros; empty if the logs have no masks.
+    pub masks: Vec<u8>,
+}
+
+/// An episode's place in `Demonstrations::order`, and how many experts gave it.
+#[derive(Clone, Copy, GetSize)]
+pub(super) struct Span {
+    pub start: u32,
+    pub end: u32,
+    pub count: u32,
+}
+
+/// Distinct episodes, sorted by content, so that a fit does not depend on the order of the logs.
+#[derive(GetSize)]
+pub(crate) struct Demonstrations {
+    #[get_size(ignore)]
+    pub(super) shape: Shape,
+    pub(super) rows: Rows,
+    /// Row numbers, grouped by episode.
+    pub(super) order: Vec<u32>,
+    pub(super) spans: Vec<Span>,
+}
+
+impl Demonstrations {
+    /// The number of distinct episodes.
+    pub fn distinct(&self) -> usize {
+        self.spans.len()
+    }
+
+    /// The number of experts, `N`.
+    pub fn experts(&self) -> usize {
+        self.spans.iter().map(|span| span.count as usize).sum()
+    }
+
+    pub fn episode(&self, index: usize) -> Episode<'_> {
+        self.episode_at(self.spans[index])
+    }
+
+    pub fn episodes(&self) -> impl ExactSizeIterator<Item = Episode<'_>> + Clone {
+        self.spans.iter().map(|&span| self.episode_at(span))
+    }
+
+    pub(super) fn episode_at(&self, span: Span) -> Episode<'_> {
+        let rows = &self.order[span.start as usize..span.end as usize];
+        Episode { demonstrations: self, rows, count: span.count }
+    }
+
+    #[inline]
+    fn row(&self, row: u32, time: usize) -> Decision<'_> {
+        fn cells<T>(column: &[T], row: u32, width: usize) -> &[T] {
+            &column[row as usize * width..][..width]
+        }
+        let Self { shape, rows, .. } = self;
+        let mask_len = if rows.masks.is_empty() { 0 } else { shape.actions };
+        Decision {
+            observation: Observation {
+                values: cells(&rows.observations, row, shape.observation_len()),
+                time,
+                mask: cells(&rows.masks, row, mask_len),
+            },
+            action: rows.actions[row as usize] as usize,
+            continuous_action: cells(&rows.continuous_actions, row, shape.continuous_action_len),
+        }
+    }
+}
+
+/// What an expert saw and did at one step.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Decision<'a> {
+    pub observation: Observation<'a>,
+    pub action: usize,
+    pub continuous_action: &'a [f64],
+}
+
+/// One expert in one context: at least one decision, and perhaps a final observation.
+#[derive(Clone, Copy)]
+pub(crate) struct Episode<'a> {
+    demonstrations: &'a Demonstrations,
+    rows: &'a [u32],
+    count: u32,
+}
+
+impl<'a> Episode<'a> {
+    /// How many experts gave exactly this episode, `n_i`.
+    pub fn count(&self) -> f64 {
+        self.count.into()
+    }
+
+    /// The number of decisions.
+    #[inline]
+    pub fn len(&self) -> usize {
+        let last = self.rows[self.rows.len() - 1] as usize;
+        self.rows.len() - usize::from(self.demonstrations.rows.actions[last] == NO_ACTION)
+    }
+
+    #[inline]
+    pub fn decision(&self, time: usize) -> Decision<'a> {
+        self.demonstrations.row(self.rows[time], time)
+    }
+
+    pub fn decisions(self) -> impl ExactSizeIterator<Item = Decision<'a>> + DoubleEndedIterator + Clone {
+        (0..self.len()).map(move |time| self.decision(time))
+    }
+
+    /// What followed the decision at `time`, unless the log ends there.
+    #[inline]
+    pub fn next_observation(&self, time: usize) -> Option<Observation<'a>> {
+        (time + 1 < self.rows.len()).then(|| self.decision(time + 1).observation)
+    }
+
+    /// A total order on the contents, in which only identical episodes are equal.
+    pub(super) fn compare(&self, other: &Self) -> Ordering {
+        fn bits(values: &[f64]) -> impl Iterator<Item = u64> {
+            values.iter().map(|value| value.to_bits())
+        }
+        let compare_rows = |time| {
+            let (left, right) = (self.decision(time), other.decision(time));
+            (left.action.cmp(&right.action))
+                .then_with(|| bits(left.observation.values).cmp(bits(right.observation.values)))
+                .then_with(|| bits(left.continuous_action).cmp(bits(right.continuous_action)))
+                .then_with(|| left.observation.mask.iter().cmp(right.observation.mask))
+        };
+        (self.rows.len().cmp(&other.rows.len()))
+            .then_with(|| (0..self.rows.len()).map(compare_rows).find(|order| order.is_ne()).unwrap_or(Ordering::Equal))
+    }
+}

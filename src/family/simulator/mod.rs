@@ -1,0 +1,12 @@
+//! The simulator family.
+
+use std::sync::Arc;
+
+use crate::codec::Decoder;
+use crate::error::{Result, error};
+
+pub(crate) const NAME: &str = "simulator";
+
+pub(crate) fn load_model(_: &mut Decoder) -> Result<Arc<dyn super::Model>> {
+    Err(error!(Unsupported, "this version has no {NAME} models"))
+}

@@ -1,0 +1,275 @@
+//! The agent handle.
+
+use std::sync::Arc;
+
+use libc::c_void;
+
+use super::handle::{self, Opaque};
+use super::pointer::{self, Versioned, array_mut, choice};
+use super::status::{experior_error, experior_status, guard};
+use super::user_data::UserData;
+use super::{experience, experior_observation, experior_policy, experior_prior, experior_step};
+use crate::error::ensure;
+use crate::{Agent, AgentOptions, Exactness, Rule};
+
+/// One task's posterior, with its own generator and scratch memory. For one thread at a time.
+///
+/// Only making, cloning and saving an agent allocate.
+pub struct experior_agent;
+
+impl Opaque for experior_agent {
+    type Value = Agent;
+    const NAME: &'static str = "agent";
+    const TAG: u32 = 0xe8b1_0400;
+}
+
+/// Draw a context from the posterior, and act optimally for it. The default.
+pub const EXPERIOR_RULE_POSTERIOR_SAMPLING: u32 = 0;
+/// Minimise the squared expected regret per unit of information gained. Not every family has it.
+pub const EXPERIOR_RULE_INFORMATION_DIRECTED: u32 = 1;
+
+/// Options of an agent.
+#[repr(C)]
+#[derive(Clone, Copy)]
+pub struct experior_agent_options {
+    /// `sizeof(experior_agent_options)`.
+    pub size: usize,
+    /// One of `EXPERIOR_RULE_*`.
+    pub rule: u32,
+    /// How many steps the task will last, so that the information-directed rule can stop
+    /// exploring near the end. Default: unknown.
+    pub remaining_steps: u32,
+    /// What a simulator's callbacks get for this agent. Default: the model's own `user_data`.
+    pub user_data: *mut c_void,
+    /// Called on `user_data` once the agent, its clones and the policies that they last filled in are freed.
+    pub destroy: Option<unsafe extern "C" fn(user_data: *mut c_void)>,
+}
+
+/// Tells how sure an agent is, and how well its model fits.
+#[repr(C)]
+#[derive(Clone, Copy)]
+pub struct experior_posterior_report {
+    /// `sizeof(experior_posterior_report)`, set by the caller.
+    pub size: usize,
+    /// The posterior's entropy, in nats. It falls as the agent grows sure.
+    pub entropy: f64,
+    /// The number of equally weighted contexts that the posterior's weights are worth.
+    pub effective_sample_size: f64,
+    /// The log-probability of all steps seen, each predicted before it was learned from.
+    pub log_evidence: f64,
+    /// The latest step's term in that sum. It stays low when no context fits.
+    pub last_log_evidence: f64,
+}
+
+// SAFETY: `size` comes first, and the rest are numbers and nullable pointers without padding.
+unsafe impl Versioned for experior_agent_options {}
+// SAFETY: as above.
+unsafe impl Versioned for experior_posterior_report {}
+
+/// Makes an agent that has seen nothing yet. Free it with `experior_agent_free`.
+///
+/// NULL `options` are the defaults. Equal seeds give equal decisions.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn experior_agent_new(
+    prior: *const experior_prior,
+    seed: u64,
+    options: *const experior_agent_options,
+    agent: *mut *mut experior_agent,
+    error: *mut experior_error,
+) -> experior_status {
+    handle::create(agent, error, || {
+        let raw = pointer::read_or_default(options, "options")?;
+        ensure!(
+            raw.destroy.is_none() || !raw.user_data.is_null(),
+            InvalidArgument,
+            "destroy is set, but user_data is NULL"
+        );
+        let user_data = (!raw.user_data.is_null()).then(|| Arc::new(UserData::new(raw.user_data, raw.destroy)));
+        let options = AgentOptions {
+            rule: choice(raw.rule, "rule", &[Rule::PosteriorSampling, Rule::InformationDirected])?,
+            remaining_steps: raw.remaining_steps,
+            user_data: user_data.clone().map(|data| data as _),
+        };
+        let agent = Agent::new(&*handle::shared(prior)?, seed, &options)?;
+        user_data.inspect(|data| data.adopt());
+        Ok(agent)
+    })
+}
+
+/// Makes a copy that decides alike until one of the two is reseeded. Free it with `experior_agent_free`.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn experior_agent_clone(
+    agent: *const experior_agent,
+    clone: *mut *mut experior_agent,
+    error: *mut experior_error,
+) -> experior_status {
+    handle::create(clone, error, || handle::shared(agent)?.try_clone())
+}
+
+/// A new handle to the prior from which the agent started. Free it with `experior_prior_free`.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn experior_agent_prior(
+    agent: *const experior_agent,
+    prior: *mut *mut experior_prior,
+    error: *mut experior_error,
+) -> experior_status {
+    handle::create(prior, error, || Ok(handle::shared(agent)?.prior().clone()))
+}
+
+/// Fills `policy` with a draw from the posterior. Call it once per episode; for a bandit, once per pull.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn experior_sample_policy(
+    agent: *mut experior_agent,
+    policy: *mut experior_policy,
+    error: *mut experior_error,
+) -> experior_status {
+    guard(error, || handle::exclusive(agent)?.sample_policy(&mut *handle::exclusive(policy)?))
+}
+
+/// Fills `policy` with the best policy without exploration. Later decisions are unaffected.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn experior_greedy_policy(
+    agent: *mut experior_agent,
+    policy: *mut experior_policy,
+    error: *mut experior_error,
+) -> experior_status {
+    guard(error, || handle::exclusive(agent)?.greedy_policy(&mut *handle::exclusive(policy)?))
+}
+
+/// Learns from one step.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn experior_update(
+    agent: *mut experior_agent,
+    step: *const experior_step,
+    error: *mut experior_error,
+) -> experior_status {
+    guard(error, || handle::exclusive(agent)?.update(&experience::step(&pointer::read(step, "step")?)?))
+}
+
+/// Learns from `len` steps or, if one is refused, from none.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn experior_update_batch(
+    agent: *mut experior_agent,
+    steps: *const experior_step,
+    len: usize,
+    error: *mut experior_error,
+) -> experior_status {
+    guard(error, || {
+        let mut agent = handle::exclusive(agent)?;
+        let steps = pointer::read_each(steps, len, "steps")?.enumerate();
+        let steps =
+            steps.map(|(index, raw)| experience::step(&raw?).map_err(|error| error.at(format_args!("steps[{index}]"))));
+        steps.clone().try_for_each(|step| step.map(drop))?;
+        agent.update_batch(steps.flatten())
+    })
+}
+
+/// Forgets a `fraction` of the evidence, from 0 to 1, moving the posterior back toward the prior.
+///
+/// For a context that drifts, forget `1.0 / n` after each step to remember about `n` steps.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn experior_agent_forget(
+    agent: *mut experior_agent,
+    fraction: f64,
+    error: *mut experior_error,
+) -> experior_status {
+    guard(error, || handle::exclusive(agent)?.forget(fraction))
+}
+
+/// Goes back to the prior, for a new task. The generator runs on.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn experior_agent_reset(
+    agent: *mut experior_agent,
+    error: *mut experior_error,
+) -> experior_status {
+    guard(error, || handle::exclusive(agent)?.reset())
+}
+
+/// Restarts the generator, so that an agent that was forked, cloned or loaded twice decides independently.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn experior_agent_reseed(
+    agent: *mut experior_agent,
+    seed: u64,
+    error: *mut experior_error,
+) -> experior_status {
+    guard(error, || handle::exclusive(agent).map(|mut agent| agent.reseed(seed)))
+}
+
+/// The chance that a newly sampled policy takes each of the `len` actions, for logging.
+///
+/// `exact`, unless NULL, is set to 1 if they were computed and to 0 if they were estimated from
+/// draws. Later decisions are unaffected.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn experior_agent_action_probabilities(
+    agent: *mut experior_agent,
+    observation: *const experior_observation,
+    probabilities: *mut f64,
+    len: usize,
+    exact: *mut u32,
+    error: *mut experior_error,
+) -> experior_status {
+    guard(error, || {
+        let exact = (!exact.is_null()).then(|| pointer::output(exact, "exact")).transpose()?;
+        let observation = experience::observation(observation, "observation")?;
+        let probabilities = array_mut(probabilities, len, "probabilities")?;
+        let exactness = handle::exclusive(agent)?.action_probabilities(&observation, probabilities)?;
+        if let Some(exact) = exact {
+            exact.write((exactness == Exactness::Exact).into());
+        }
+        Ok(())
+    })
+}
+
+/// The posterior mean and standard deviation of each of the context's `len` values.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn experior_agent_context_moments(
+    agent: *mut experior_agent,
+    means: *mut f64,
+    deviations: *mut f64,
+    len: usize,
+    error: *mut experior_error,
+) -> experior_status {
+    guard(error, || {
+        let (means, deviations) =
+            (array_mut(means, len, "means")?.as_mut_ptr_range(), array_mut(deviations, len, "deviations")?);
+        let apart = means.end <= deviations.as_mut_ptr() || deviations.as_mut_ptr_range().end <= means.start;
+        ensure!(apart, InvalidArgument, "means and deviations overlap");
+        handle::exclusive(agent)?.context_moments(array_mut(means.start, len, "means")?, deviations)
+    })
+}
+
+/// Tells how sure the agent is and how well its model fits. For candidates and simulator models.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn experior_agent_report(
+    agent: *mut experior_agent,
+    report: *mut experior_posterior_report,
+    error: *mut experior_error,
+) -> experior_status {
+    guard(error, || {
+        let posterior = handle::exclusive(agent)?.report()?;
+        let described = experior_posterior_report {
+            size: 0,
+            entropy: posterior.entropy,
+            effective_sample_size: posterior.effective_sample_size,
+            log_evidence: posterior.log_evidence,
+            last_log_evidence: posterior.last_log_evidence,
+        };
+        pointer::write(report, "report", described)
+    })
+}
+
+/// The bytes that the agent holds, without its prior's. They never change.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn experior_agent_memory(
+    agent: *const experior_agent,
+    bytes: *mut usize,
+    error: *mut experior_error,
+) -> experior_status {
+    handle::query(agent, (bytes, "bytes"), error, |agent| Ok(agent.memory()))
+}
+
+/// Frees an agent. Its policies stay valid. Accepts NULL.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn experior_agent_free(agent: *mut experior_agent) {
+    handle::free(agent);
+}

@@ -1,0 +1,115 @@
+//! The demonstrations handle.
+
+use libc::c_char;
+
+use super::experior_model;
+use super::handle::{self, Opaque};
+use super::pointer::{self, Versioned, array};
+use super::status::{experior_error, experior_status};
+use crate::{DemoArrays, Demos};
+
+/// The experts' logs, checked against a model. Immutable; threads may share them.
+pub struct experior_demos;
+
+impl Opaque for experior_demos {
+    type Value = Demos;
+    const NAME: &'static str = "demos";
+    const TAG: u32 = 0xe8b1_0200;
+}
+
+/// In `experior_demo_arrays.actions`, marks a row that holds only an episode's final observation.
+pub const EXPERIOR_NO_ACTION: u32 = 0xffff_ffff;
+const _: () = assert!(EXPERIOR_NO_ACTION == crate::NO_ACTION);
+
+/// Demonstrations as columns, with one row per step. Each length counts elements, not rows.
+#[repr(C)]
+#[derive(Clone, Copy)]
+pub struct experior_demo_arrays {
+    /// `sizeof(experior_demo_arrays)`.
+    pub size: usize,
+    /// Each row's action, or `EXPERIOR_NO_ACTION`. Where actions are continuous it holds 0, and may be left out.
+    pub actions: *const u32,
+    /// The length of `actions`.
+    pub actions_len: usize,
+    /// Each row's episode: one expert in one context. Default: each row is an episode.
+    pub episodes: *const u64,
+    /// The length of `episodes`.
+    pub episodes_len: usize,
+    /// Each row's observation, one after another.
+    pub observations: *const f64,
+    /// The length of `observations`.
+    pub observations_len: usize,
+    /// Each row's mask, one after another. Default: all actions were allowed.
+    pub masks: *const u8,
+    /// The length of `masks`.
+    pub masks_len: usize,
+    /// Each row's continuous action, one after another.
+    pub continuous_actions: *const f64,
+    /// The length of `continuous_actions`.
+    pub continuous_actions_len: usize,
+}
+
+// SAFETY: `size` comes first, and the rest are numbers and pointers without padding.
+unsafe impl Versioned for experior_demo_arrays {}
+
+/// Copies demonstrations from arrays. Free them with `experior_demos_free`.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn experior_demos_from_arrays(
+    model: *const experior_model,
+    arrays: *const experior_demo_arrays,
+    demos: *mut *mut experior_demos,
+    error: *mut experior_error,
+) -> experior_status {
+    handle::create(demos, error, || {
+        let raw = pointer::read(arrays, "arrays")?;
+        let arrays = DemoArrays {
+            actions: array(raw.actions, raw.actions_len, "actions")?,
+            episodes: array(raw.episodes, raw.episodes_len, "episodes")?,
+            observations: array(raw.observations, raw.observations_len, "observations")?,
+            masks: array(raw.masks, raw.masks_len, "masks")?,
+            continuous_actions: array(raw.continuous_actions, raw.continuous_actions_len, "continuous_actions")?,
+        };
+        Demos::from_arrays(&*handle::shared(model)?, &arrays)
+    })
+}
+
+/// Reads demonstrations from a CSV file with one row per step. Free them with `experior_demos_free`.
+///
+/// The columns are `action` (or `action_0`, `action_1`, ...), and as needed `episode`, `state` (or
+/// `obs_0`, `obs_1`, ...) and `mask_0`, `mask_1`, .... An episode's last row may have no action, and
+/// then holds its final observation. Other columns are ignored.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn experior_demos_read_csv(
+    model: *const experior_model,
+    path: *const c_char,
+    demos: *mut *mut experior_demos,
+    error: *mut experior_error,
+) -> experior_status {
+    handle::create(demos, error, || Demos::read_csv(&*handle::shared(model)?, pointer::path(path)?))
+}
+
+/// The number of episodes, one per expert.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn experior_demos_count(
+    demos: *const experior_demos,
+    count: *mut usize,
+    error: *mut experior_error,
+) -> experior_status {
+    handle::query(demos, (count, "count"), error, |demos| Ok(demos.count()))
+}
+
+/// The bytes that the demonstrations hold.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn experior_demos_memory(
+    demos: *const experior_demos,
+    bytes: *mut usize,
+    error: *mut experior_error,
+) -> experior_status {
+    handle::query(demos, (bytes, "bytes"), error, |demos| Ok(demos.memory()))
+}
+
+/// Frees demonstrations. Priors fitted to them stay valid. Accepts NULL.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn experior_demos_free(demos: *mut experior_demos) {
+    handle::free(demos);
+}

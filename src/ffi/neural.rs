@@ -1,0 +1,1 @@
+//! The neural family's exports.

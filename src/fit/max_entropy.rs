@@ -1,0 +1,268 @@
+//! The max-entropy prior over a set of atoms, with `λ` given, or found from `ε` or from the data.
+
+use super::dual::{Dual, LOOSE_TOLERANCE, PATH_RATIO};
+use super::{FitReport, FitRun, Likelihoods, Regularisation, check_converged, mixture};
+use crate::error::{Result, ensure};
+use crate::math::slices::add_scaled;
+use crate::memory::collect;
+
+/// The largest relative error that the certificate allows.
+const TOLERANCE: f64 = 1e-6;
+/// The first `λ` tried.
+const LEAST_LAMBDA: f64 = 1.0 / 3.0;
+/// Past this `λ`, rounding in the exponent exceeds the tolerance.
+const GREATEST_LAMBDA: f64 = 1e9;
+const FOLDS: usize = 5;
+/// Folds are held out in turn until this many experts have been.
+const ENOUGH_HELD_OUT: f64 = 1000.0;
+/// A larger `λ` must gain this much log-likelihood per held-out expert.
+const WORTHWHILE_GAIN: f64 = 1e-3;
+
+/// A fitted max-entropy prior, before the reference is mixed in.
+pub(crate) struct Tilt {
+    /// The atoms' normalised log-weights.
+    pub log_weights: Vec<f64>,
+    /// `ln α_i`, with which `μ(c) ∝ μ0(c) · exp(Σ α_i m_i(c))` at any context, atom or not.
+    pub log_multipliers: Vec<f64>,
+    /// Complete but for `beta`.
+    pub report: FitReport,
+}
+
+pub(crate) fn fit(run: &FitRun, likelihoods: &Likelihoods) -> Result<Tilt> {
+    let mut dual = Dual::new(run, likelihoods, collect(likelihoods.counts())?)?;
+    let best_from = |weights: &[f64]| -> Result<f64> {
+        Ok(mixture::approach(&run.stage(0.9, 1.0), likelihoods, weights)?.mean_log_likelihood)
+    };
+    let best = match run.options.regularisation {
+        Regularisation::Epsilon(epsilon) => {
+            let tolerance = (0.01 * epsilon).min(1e-3);
+            let best =
+                mixture::maximise(&run.stage(0.0, 0.3), likelihoods, &dual.weights, tolerance)?.mean_log_likelihood;
+            meet_bound(&run.stage(0.3, 1.0), &mut dual, best, epsilon)?;
+            best
+        }
+        Regularisation::Lambda(lambda) => {
+            ensure!(
+                lambda <= GREATEST_LAMBDA,
+                LimitExceeded,
+                "lambda is {lambda:e}, past the limit of {GREATEST_LAMBDA:e}"
+            );
+            dual.solve(run, lambda, TOLERANCE)?;
+            best_from(&dual.weights)?
+        }
+        Regularisation::FromData => {
+            let lambda = cross_validate(&run.stage(0.0, 0.7), likelihoods)?;
+            dual.solve(&run.stage(0.7, 0.9), lambda, TOLERANCE)?;
+            best_from(&dual.weights)?
+        }
+    };
+    check_converged("the max-entropy dual", dual.residual, TOLERANCE, dual.iterations)?;
+
+    let log_multipliers =
+        dual.multipliers.iter().zip(likelihoods.log_scales()).map(|(alpha, scale)| alpha.ln() - scale);
+    Ok(Tilt {
+        log_multipliers: collect(log_multipliers)?,
+        report: FitReport {
+            iterations: dual.iterations,
+            residual: dual.residual,
+            epsilon: (best - dual.mean_log_likelihood()).max(0.0),
+            lambda: dual.lambda,
+            ..describe(run, likelihoods, &dual.weights)?
+        },
+        log_weights: dual.log_weights,
+    })
+}
+
+/// The log-likelihood, with the reference mixed in, and the effective sample size of any weights.
+pub(crate) fn describe(run: &FitRun, likelihoods: &Likelihoods, weights: &[f64]) -> Result<FitReport> {
+    let trust = run.options.trust;
+    let mut mixed = likelihoods.reference()?;
+    let second_moment: f64 =
+        weights.iter().zip(&mixed).map(|(weight, reference)| weight * weight / reference.max(1e-300)).sum();
+    mixed.iter_mut().for_each(|reference| *reference *= 1.0 - trust);
+    add_scaled(&mut mixed, trust, weights);
+    Ok(FitReport {
+        log_likelihood: likelihoods.log_likelihood(run, &mixed)?,
+        effective_sample_size: (likelihoods.atoms() as f64 / second_moment).max(1.0),
+        ..FitReport::default()
+    })
+}
+
+/// Finds the least `λ` whose mean log-likelihood is within `epsilon` of `best`.
+fn meet_bound(run: &FitRun, dual: &mut Dual, best: f64, epsilon: f64) -> Result<()> {
+    if best - dual.mean_log_likelihood() <= epsilon {
+        return Ok(());
+    }
+    let (mut too_small, mut large_enough) = (0.0, f64::INFINITY);
+    let mut lambda = LEAST_LAMBDA;
+    let mut miss = f64::INFINITY;
+    for iteration in 0..100 {
+        run.iteration(iteration, 10)?;
+        dual.solve(run, lambda, TOLERANCE)?;
+        miss = (best - dual.mean_log_likelihood()) / epsilon - 1.0;
+        if miss.abs() <= 1e-3 || dual.residual > TOLERANCE || lambda > GREATEST_LAMBDA {
+            break;
+        }
+        *(if miss > 0.0 { &mut too_small } else { &mut large_enough }) = lambda;
+        lambda = (0.5 * (too_small + large_enough)).min(lambda * PATH_RATIO);
+    }
+    check_converged("the search for the lambda that meets epsilon", miss.abs(), 1e-3, dual.iterations)
+}
+
+/// The `λ` that best predicts held-out experts, with the reference mixed in as it will be in use.
+///
+/// It stays at or below the number of experts, so that a few who happen to agree are not taken for all.
+fn cross_validate(run: &FitRun, likelihoods: &Likelihoods) -> Result<f64> {
+    let experts: f64 = likelihoods.counts().sum();
+    let folds = FOLDS.min(experts as usize);
+    if folds < 2 {
+        return Ok(LEAST_LAMBDA);
+    }
+    let used = ((ENOUGH_HELD_OUT * folds as f64 / experts).ceil() as usize).min(folds);
+    let mut splits = Vec::new();
+    for fold in 0..used {
+        let held_out = held_out_counts(likelihoods, fold, folds)?;
+        let kept = collect(likelihoods.counts().zip(&held_out).map(|(count, held_out)| count - held_out))?;
+        splits.push((Dual::new(run, likelihoods, kept)?, held_out));
+    }
+    let held_out_experts: f64 = splits.iter().flat_map(|(_, held_out)| held_out).sum();
+    let under_reference = collect(splits[0].0.marginals.iter().copied())?;
+    let trust = run.options.trust;
+
+    let (mut best_lambda, mut best_score) = (LEAST_LAMBDA, f64::NEG_INFINITY);
+    let mut lambda = LEAST_LAMBDA;
+    for iteration in 0.. {
+        run.iteration(iteration, 3)?;
+        let mut score = 0.0;
+        for (dual, held_out) in &mut splits {
+            dual.solve(run, lambda, LOOSE_TOLERANCE)?;
+            for ((count, fitted), reference) in held_out.iter().zip(&dual.marginals).zip(&under_reference) {
+                score += count * (trust * fitted + (1.0 - trust) * reference).max(1e-300).ln();
+            }
+        }
+        if score <= best_score + WORTHWHILE_GAIN * held_out_experts {
+            break;
+        }
+        (best_lambda, best_score) = (lambda, score);
+        lambda *= PATH_RATIO;
+        if lambda > experts {
+            break;
+        }
+    }
+    Ok(best_lambda)
+}
+
+/// Deals the experts out to the folds in turn, and returns how many of each demonstration `fold` gets.
+fn held_out_counts(likelihoods: &Likelihoods, fold: usize, folds: usize) -> Result<Vec<f64>> {
+    let among_first = |experts: usize| (experts + folds - 1 - fold) / folds;
+    let mut dealt = 0;
+    collect(likelihoods.counts().map(|count| {
+        let before = among_first(dealt);
+        dealt += count as usize;
+        (among_first(dealt) - before) as f64
+    }))
+}
+
+#[cfg(test)]
+mod tests {
+    use rand::RngExt;
+
+    use super::*;
+    use crate::error::ErrorKind;
+    use crate::fit::{FitOptions, Monitor, Row};
+    use crate::math::slices::softmax;
+
+    const REFERENCE: [f64; 3] = [0.5, 0.3, 0.2];
+    const MATRIX: [[f64; 3]; 2] = [[0.875, 0.25, 0.125], [0.125, 0.75, 0.875]];
+    const COUNTS: [f64; 2] = [2.0, 8.0];
+
+    fn fit_small(regularisation: Regularisation) -> Result<Tilt> {
+        let rows = MATRIX.iter().zip(COUNTS).map(|(row, count)| Row::new(count, &mut row.map(f64::ln)).unwrap());
+        let likelihoods = Likelihoods::new(REFERENCE.map(f64::ln).to_vec(), rows.collect());
+        fit(&Monitor::silent().run(FitOptions { regularisation, ..FitOptions::default() }), &likelihoods)
+    }
+
+    fn mean_log_likelihood(prior: [f64; 3]) -> f64 {
+        let marginal = |row: &[f64; 3]| (0..3).map(|atom| row[atom] * prior[atom]).sum::<f64>();
+        MATRIX.iter().zip(COUNTS).map(|(row, count)| count / 10.0 * marginal(row).ln()).sum()
+    }
+
+    fn divergence(prior: [f64; 3]) -> f64 {
+        prior.iter().zip(REFERENCE).map(|(weight, reference)| weight * (weight / reference).ln()).sum()
+    }
+
+    /// The best point of a fine grid on the simplex.
+    fn search_simplex(objective: impl Fn([f64; 3]) -> f64) -> [f64; 3] {
+        let grid =
+            (1..1000).flat_map(|a| (1..1000 - a).map(move |b| [a, b, 1000 - a - b].map(|n| f64::from(n) / 1000.0)));
+        grid.map(|prior| (objective(prior), prior)).max_by(|left, right| left.0.total_cmp(&right.0)).unwrap().1
+    }
+
+    fn assert_weights(tilt: &Tilt, expected: [f64; 3], tolerance: f64) {
+        for (log_weight, expected) in tilt.log_weights.iter().zip(expected) {
+            assert!((log_weight.exp() - expected).abs() < tolerance, "{} against {expected}", log_weight.exp());
+        }
+    }
+
+    #[test]
+    fn the_dual_solves_the_penalised_primal() {
+        for lambda in [0.1, 2.0, 50.0] {
+            let tilt = fit_small(Regularisation::Lambda(lambda)).unwrap();
+            assert_weights(
+                &tilt,
+                search_simplex(|prior| lambda * mean_log_likelihood(prior) - divergence(prior)),
+                2e-3,
+            );
+        }
+    }
+
+    #[test]
+    fn epsilon_gives_the_nearest_prior_within_the_bound() {
+        let best = mean_log_likelihood(search_simplex(mean_log_likelihood));
+        let feasible = |prior| mean_log_likelihood(prior) >= best - 0.02;
+        let nearest = search_simplex(|prior| if feasible(prior) { -divergence(prior) } else { f64::MIN });
+        let tilt = fit_small(Regularisation::Epsilon(0.02)).unwrap();
+        assert_weights(&tilt, nearest, 8e-3);
+        assert!((tilt.report.epsilon - 0.02).abs() < 1e-4);
+        assert_weights(&fit_small(Regularisation::Epsilon(5.0)).unwrap(), REFERENCE, 1e-12);
+    }
+
+    #[test]
+    fn the_multipliers_rebuild_the_prior() {
+        let tilt = fit_small(Regularisation::Lambda(4.0)).unwrap();
+        let exponent = |atom: usize| (0..2).map(|row| tilt.log_multipliers[row].exp() * MATRIX[row][atom]).sum::<f64>();
+        let mut weights = [0, 1, 2].map(|atom| REFERENCE[atom].ln() + exponent(atom));
+        softmax(&mut weights);
+        assert_weights(&tilt, weights, 1e-6);
+    }
+
+    #[test]
+    fn a_bound_that_cannot_be_met_is_reported() {
+        let error = fit_small(Regularisation::Epsilon(1e-90)).err().unwrap();
+        assert_eq!(error.kind(), ErrorKind::NotConverged);
+        assert!(error.message().contains("residual"), "{error}");
+    }
+
+    #[test]
+    fn long_demonstrations_converge_alike_on_any_number_of_threads() {
+        let fit_on = |threads| {
+            let monitor = Monitor::silent();
+            let run = monitor.run(FitOptions { threads, ..FitOptions::default() });
+            let options = run.options;
+            let likelihoods = Likelihoods::build(&run, vec![0.0; 800], 3000, |index, scores| {
+                let mut generator = Monitor::silent().run(options).generator(index as u64);
+                let centre = [100.0, 500.0][index % 2] + 60.0 * generator.random::<f64>();
+                scores
+                    .iter_mut()
+                    .enumerate()
+                    .for_each(|(atom, score)| *score = -5000.0 - ((atom as f64 - centre) / 20.0).powi(2));
+                Ok(1.0)
+            });
+            fit(&run, &likelihoods.unwrap()).unwrap()
+        };
+        let (one, three) = (fit_on(1), fit_on(3));
+        assert_eq!(one.log_weights, three.log_weights);
+        let near_first_centre: f64 = one.log_weights[70..190].iter().map(|log_weight| log_weight.exp()).sum();
+        assert!((near_first_centre - 0.5).abs() < 0.02, "{near_first_centre}");
+    }
+}

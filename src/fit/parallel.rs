@@ -1,0 +1,66 @@
+//! Scoped threads whose results do not depend on their number.
+
+use std::panic::resume_unwind;
+use std::sync::Mutex;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::thread;
+
+use super::FitRun;
+use crate::error::{Result, error};
+use crate::memory;
+
+/// Given explicitly, since the default is read from the environment.
+const STACK_BYTES: usize = 2 << 20;
+
+/// Applies `work` to each task and returns the results in order, or the first task's error.
+///
+/// Cut the tasks by the data, never by the number of threads, and to a millisecond or so each.
+/// The calling thread works too, and reports `run`'s progress between its tasks.
+pub(crate) fn map<T: Send, R: Send>(
+    run: &FitRun,
+    tasks: impl ExactSizeIterator<Item = T> + Send,
+    work: impl Fn(T) -> Result<R> + Sync,
+) -> Result<Vec<R>> {
+    let count = tasks.len();
+    if count <= 1 {
+        return tasks.map(work).collect();
+    }
+    let mut results: Vec<Option<Result<R>>> = memory::collect((0..count).map(|_| None))?;
+    let queue = Mutex::new(tasks.zip(&mut results).enumerate());
+    let stopped = AtomicBool::new(false);
+    let work_on_next = || {
+        let (index, (task, result)) = queue.lock().ok().filter(|_| !stopped.load(Ordering::Relaxed))?.next()?;
+        stopped.fetch_or(result.insert(work(task)).is_err(), Ordering::Relaxed);
+        Some(index)
+    };
+    let worker = || while work_on_next().is_some() {};
+    let lead = || {
+        while let Some(index) = work_on_next() {
+            run.progress(index as f64 / count as f64).inspect_err(|_| stopped.store(true, Ordering::Relaxed))?;
+        }
+        Ok(())
+    };
+    match run.threads().min(count) {
+        1 => lead(),
+        threads => thread::scope(|scope| {
+            // If the system refuses a thread, the others do its share.
+            let spawn = |_| thread::Builder::new().stack_size(STACK_BYTES).spawn_scoped(scope, worker).ok();
+            let workers: Vec<_> = (1..threads).map_while(spawn).collect();
+            let outcome = lead();
+            // Joining waits for the thread itself to end, so that the host may fork at once.
+            workers.into_iter().for_each(|worker| worker.join().unwrap_or_else(|panic| resume_unwind(panic)));
+            outcome
+        }),
+    }?;
+    let mut values = memory::with_capacity(count)?;
+    for result in results {
+        values.push(result.ok_or_else(|| error!(Internal, "a task of the fit was lost"))??);
+    }
+    Ok(values)
+}
+
+/// Cuts `0..len` into consecutive ranges of `size`, as tasks for [`map`].
+pub(crate) fn blocks(len: usize, size: usize) -> impl ExactSizeIterator<Item = std::ops::Range<usize>> + Send {
+    let size = size.max(1);
+    (0..len).step_by(size).map(move |start| start..len.min(start + size))
+}

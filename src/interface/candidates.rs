@@ -1,0 +1,1 @@
+//! The candidates family's part of the interface.

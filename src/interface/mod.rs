@@ -1,0 +1,20 @@
+//! The safe Rust interface: five handles that check their arguments and call a family.
+
+mod agent;
+pub(crate) mod bandit;
+pub(crate) mod candidates;
+mod demos;
+pub(crate) mod linear;
+mod model;
+pub(crate) mod neural;
+mod policy;
+mod prior;
+pub(crate) mod simulator;
+mod storage;
+pub(crate) mod tabular;
+
+pub use agent::Agent;
+pub use demos::Demos;
+pub use model::Model;
+pub use policy::Policy;
+pub use prior::Prior;

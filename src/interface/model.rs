@@ -1,0 +1,82 @@
+//! The model handle. Each family's file adds its constructor.
+
+use std::fmt;
+use std::hash::{DefaultHasher, Hasher};
+use std::sync::Arc;
+
+use crate::codec::Encoder;
+use crate::data::Shape;
+use crate::error::{Result, ensure};
+use crate::family;
+
+/// What a task looks like, and how its hidden context shapes it. Immutable, and cheap to clone.
+#[derive(Clone)]
+pub struct Model {
+    pub(super) family: Arc<dyn family::Model>,
+    pub(super) shape: Shape,
+    /// A hash of the spec, by which handles are matched.
+    fingerprint: u64,
+}
+
+impl Model {
+    pub(crate) fn new(family: Arc<dyn family::Model>) -> Result<Self> {
+        let mut spec = Encoder::default();
+        spec.put(family.family())?;
+        family.save(&mut spec)?;
+        let mut hasher = DefaultHasher::new();
+        hasher.write(&spec.into_bytes());
+        Ok(Self { shape: family.shape(), fingerprint: hasher.finish(), family })
+    }
+
+    /// The number of discrete actions; 0 where actions are continuous.
+    pub fn actions(&self) -> usize {
+        self.shape.actions
+    }
+
+    /// The length of a continuous action; 0 where actions are discrete.
+    pub fn continuous_action_len(&self) -> usize {
+        self.shape.continuous_action_len
+    }
+
+    /// The number of values in an observation.
+    pub fn observation_len(&self) -> usize {
+        self.shape.observation_len()
+    }
+
+    /// The number of values in a context; 0 where policies show none.
+    pub fn context_len(&self) -> usize {
+        self.shape.context_len
+    }
+
+    /// The bytes that the model holds.
+    pub fn memory(&self) -> usize {
+        size_of::<Self>() + self.family.memory()
+    }
+
+    /// Checks that `what`, which belongs to `other`, may be used with this model.
+    #[inline]
+    pub(super) fn check_same(&self, other: &Self, what: &str) -> Result<()> {
+        ensure!(self == other, ModelMismatch, "{what} of another model: the two specs differ");
+        Ok(())
+    }
+
+    /// Checks an array that is to receive a context.
+    pub(super) fn check_context(&self, name: &str, len: usize) -> Result<()> {
+        ensure!(self.context_len() > 0, Unsupported, "the {} family shows no context", self.family.family());
+        crate::error::check_len(name, len, self.context_len())
+    }
+}
+
+/// Models are equal when their specs are.
+impl PartialEq for Model {
+    #[inline]
+    fn eq(&self, other: &Self) -> bool {
+        self.fingerprint == other.fingerprint
+    }
+}
+
+impl fmt::Debug for Model {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Model").field("family", &self.family.family()).field("shape", &self.shape).finish()
+    }
+}

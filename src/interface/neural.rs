@@ -1,0 +1,1 @@
+//! The neural family's part of the interface.

@@ -1,0 +1,1 @@
+//! The tabular family's part of the interface.

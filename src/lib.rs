@@ -1,0 +1,22 @@
+//! Learn a new task quickly from the logs of experts who knew something that the logs do not show.
+//!
+//! [`Prior::fit`] turns the logs into a prior over that hidden context, and an [`Agent`] does
+//! posterior sampling from it without allocating. The C interface, in `include/experior.h`, is a
+//! thin layer over this one.
+
+mod codec;
+mod data;
+mod error;
+mod family;
+pub mod ffi;
+mod fit;
+mod interface;
+mod math;
+mod memory;
+
+pub use data::{DemoArrays, NO_ACTION, Observation, Step};
+pub use error::{Error, ErrorKind, Result};
+pub use family::{AgentOptions, Exactness, PosteriorReport, Rule};
+pub use fit::{FitOptions, FitReport, Method, Regularisation};
+pub use interface::{Agent, Demos, Model, Policy, Prior};
+pub use interface::{bandit::*, candidates::*, linear::*, neural::*, simulator::*, tabular::*};
