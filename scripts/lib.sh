@@ -1,0 +1,31 @@
+# Shared by the other scripts, which source it.
+
+set -euo pipefail
+
+root=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
+target=${CARGO_TARGET_DIR:-$root/target}
+profile=${PROFILE:-release}
+venv=$root/.venv
+mkdir -p "$root/build"
+
+build_library() {
+    cargo build --manifest-path "$root/Cargo.toml" --locked --lib --profile "$profile" -p experior
+}
+
+# compile SOURCE OUTPUT [FLAGS...]: builds a C or C++ program against the static library.
+compile() {
+    local source=$1 output=$2 compiler
+    shift 2
+    case $source in
+        *.cpp) compiler=("${CXX:-c++}" -std=c++17) ;;
+        *) compiler=("${CC:-cc}" -std=c11) ;;
+    esac
+    "${compiler[@]}" -O2 -Wall -Wextra -I "$root/include" "$source" "$target/$profile/libexperior.a" \
+        "$@" -lm -lpthread -ldl -o "$output"
+}
+
+# python_install PACKAGE...: installs into the project's own virtual environment.
+python_install() {
+    [ -x "$venv/bin/python" ] || python3 -m venv "$venv"
+    "$venv/bin/python" -m pip install --quiet --disable-pip-version-check "$@"
+}
