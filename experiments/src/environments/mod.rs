@@ -1,0 +1,56 @@
+//! Episodic tasks over numbered states, their experts, and the loop that plays them.
+
+pub mod deep_sea;
+pub mod frozen_lake;
+mod learner;
+mod logs;
+mod relabelled;
+
+pub use learner::{Learner, Sampler, Transition, play_episode, train_for_steps};
+pub use logs::{Logs, observe_index};
+pub use relabelled::Relabelled;
+
+/// The generator of every environment.
+pub type Random = rand_pcg::Pcg64Mcg;
+
+/// All that a learner is told about a task.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Dimensions {
+    /// The number of states.
+    pub states: usize,
+    /// The number of actions.
+    pub actions: usize,
+    /// Episodes are cut off after this many steps.
+    pub horizon: usize,
+    /// A rough lower bound on an episode's return.
+    pub min_return: f64,
+    /// A rough upper bound on it.
+    pub max_return: f64,
+}
+
+/// What follows an action.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Outcome {
+    /// The reward.
+    pub reward: f64,
+    /// The next state, or `None` if the episode terminated.
+    pub next: Option<usize>,
+}
+
+/// One task, with its hidden context fixed.
+pub trait Environment {
+    /// What a learner is told.
+    fn dimensions(&self) -> Dimensions;
+
+    /// Begins an episode, and returns its first state.
+    fn start(&mut self, random: &mut Random) -> usize;
+
+    /// Takes an action in the episode's current `state`.
+    fn step(&mut self, state: usize, action: usize, random: &mut Random) -> Outcome;
+
+    /// What an expert, who sees all that is hidden, does in the episode's current `state`.
+    fn expert_action(&self, state: usize, random: &mut Random) -> usize;
+
+    /// The highest expected return of any policy that knows the task, but sees only what a learner sees.
+    fn optimum(&self) -> f64;
+}
