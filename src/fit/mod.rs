@@ -3,12 +3,15 @@
 //! A family describes its contexts as a finite set of *atoms* with reference weights, and scores
 //! each demonstration under each atom in [`Likelihoods`]. [`max_entropy::fit`] then tilts the
 //! weights, and [`mixture::maximise`] finds the most likely ones. Parametric forms and `β` are
-//! fitted with [`optimise`] and [`rationality`].
+//! fitted with [`optimise`] and [`rationality`]. [`compression`] turns weighted atoms into a
+//! [`normal_mixture`], so that an agent need not keep them.
 
+pub(crate) mod compression;
 mod dual;
 mod likelihoods;
 pub(crate) mod max_entropy;
 pub(crate) mod mixture;
+pub(crate) mod normal_mixture;
 pub(crate) mod optimise;
 mod options;
 pub(crate) mod parallel;

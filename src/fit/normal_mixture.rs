@@ -1,0 +1,140 @@
+//! A mixture of multivariate normals. [`super::compression`] fits one to weighted atoms.
+
+use get_size2::GetSize;
+use rand::RngExt;
+use rand_distr::StandardNormal;
+
+use crate::codec::{Decoder, Encoder};
+use crate::error::{ErrorKind, Result, check_all_finite, check_count, ensure};
+use crate::math::linalg::{inner, log_determinant, multiply_lower, solve_lower};
+use crate::math::random::Generator;
+use crate::math::slices::{add_scaled, log_add_exp};
+use crate::memory::{filled, with_capacity};
+
+/// One weighted normal, of covariance `factor · factorᵀ`.
+#[derive(Clone, Debug, GetSize)]
+pub(crate) struct Component {
+    pub weight: f64,
+    pub mean: Vec<f64>,
+    /// Lower-triangular with a positive diagonal, as in [`crate::math::linalg`].
+    pub factor: Vec<f64>,
+}
+
+impl Component {
+    /// Turns standard normal numbers into a draw, in place.
+    pub fn transform(&self, point: &mut [f64]) {
+        multiply_lower(&self.factor, point);
+        add_scaled(point, 1.0, &self.mean);
+    }
+
+    /// The logarithm of the weight times the density at the mean.
+    pub fn log_peak(&self) -> f64 {
+        let dimension = self.mean.len();
+        self.weight.ln()
+            - log_determinant(&self.factor, dimension)
+            - 0.5 * dimension as f64 * std::f64::consts::TAU.ln()
+    }
+
+    /// The standard deviation of each coordinate.
+    pub fn deviations(&self) -> impl ExactSizeIterator<Item = f64> {
+        self.factor.chunks_exact(self.mean.len()).map(|row| inner(row, row).sqrt())
+    }
+}
+
+/// At least one component, of one dimension, with positive weights that sum to 1.
+#[derive(Clone, Debug, GetSize)]
+pub(crate) struct NormalMixture {
+    pub components: Vec<Component>,
+}
+
+impl NormalMixture {
+    /// One normal with independent coordinates.
+    pub fn independent(mean: Vec<f64>, deviations: impl IntoIterator<Item = f64>) -> Result<Self> {
+        let mut factor = filled(mean.len() * mean.len(), 0.0)?;
+        factor.iter_mut().step_by(mean.len() + 1).zip(deviations).for_each(|(entry, deviation)| *entry = deviation);
+        Ok(Self { components: vec![Component { weight: 1.0, mean, factor }] })
+    }
+
+    pub fn dimension(&self) -> usize {
+        self.components[0].mean.len()
+    }
+
+    /// The log-density at `point`. `scratch` has its length.
+    pub fn log_density(&self, point: &[f64], scratch: &mut [f64]) -> f64 {
+        self.components.iter().fold(f64::NEG_INFINITY, |sum, component| {
+            scratch.copy_from_slice(point);
+            add_scaled(scratch, -1.0, &component.mean);
+            solve_lower(&component.factor, scratch);
+            // Overflow far out in the tail can give NaN, which `min` reads as infinitely far.
+            log_add_exp(sum, component.log_peak() - 0.5 * inner(scratch, scratch).min(f64::INFINITY))
+        })
+    }
+
+    /// The component at `quantile`, from 0 to 1, of the cumulative weights.
+    pub fn component_at(&self, mut quantile: f64) -> &Component {
+        let passed = |component: &&Component| {
+            quantile -= component.weight;
+            quantile < 0.0
+        };
+        self.components.iter().find(passed).unwrap_or(&self.components[self.components.len() - 1])
+    }
+
+    /// Fills `point` with a draw.
+    pub fn draw(&self, generator: &mut Generator, point: &mut [f64]) {
+        point.fill_with(|| generator.sample(StandardNormal));
+        self.component_at(generator.random()).transform(point);
+    }
+
+    /// Writes the number of components, then each one's weight, mean, and factor's rows up to the diagonal.
+    pub fn save(&self, output: &mut Encoder) -> Result<()> {
+        output.put(&self.components.len())?;
+        for Component { weight, mean, factor } in &self.components {
+            output.put(&(weight, mean))?;
+            factor.chunks_exact(mean.len()).enumerate().try_for_each(|(index, row)| output.put(&row[..=index]))?;
+        }
+        Ok(())
+    }
+
+    /// Reads what [`Self::save`] wrote, for a known `dimension` of at least 1.
+    pub fn load(input: &mut Decoder, dimension: usize, max_components: usize) -> Result<Self> {
+        let from_file = |error: crate::Error| error.blaming(ErrorKind::InvalidFile);
+        let count = input.take()?;
+        check_count("the number of components", count, 1, max_components).map_err(from_file)?;
+        let mut components = with_capacity(count)?;
+        for _ in 0..count {
+            let weight: f64 = input.take()?;
+            ensure!(weight > 0.0, InvalidFile, "a component's weight is {weight:?}");
+            let (mut mean, mut factor) = (filled(dimension, 0.0)?, filled(dimension * dimension, 0.0)?);
+            input.fill("a component's mean", &mut mean)?;
+            for (index, row) in factor.chunks_exact_mut(dimension).enumerate() {
+                input.fill("a row of a component's factor", &mut row[..=index])?;
+                ensure!(row[index] >= 1e-150, InvalidFile, "a component's covariance is singular");
+            }
+            check_all_finite("mean", &mean).and_then(|()| check_all_finite("factor", &factor)).map_err(from_file)?;
+            components.push(Component { weight, mean, factor });
+        }
+        let total: f64 = components.iter().map(|component| component.weight).sum();
+        ensure!((total - 1.0).abs() < 1e-9, InvalidFile, "the components' weights sum to {total:?}");
+        Ok(Self { components })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_saved_mixture_has_the_textbook_density() {
+        // Unit variances with correlation 0.6.
+        let component = |weight, x| Component { weight, mean: vec![x, 0.0], factor: vec![1.0, 0.0, 0.6, 0.8] };
+        let mut output = Encoder::default();
+        NormalMixture { components: vec![component(0.25, 0.0), component(0.75, 3.0)] }.save(&mut output).unwrap();
+        let bytes = output.into_bytes();
+        let mixture = NormalMixture::load(&mut Decoder::new(&bytes), 2, 2).unwrap();
+        let density = |x: f64, y: f64| (-(x * x - 1.2 * x * y + y * y) / 1.28).exp() / (0.8 * std::f64::consts::TAU);
+        let expected = 0.25 * density(1.0, 0.5) + 0.75 * density(-2.0, 0.5);
+        assert!((mixture.log_density(&[1.0, 0.5], &mut [0.0; 2]) - expected.ln()).abs() < 1e-12);
+        assert!(NormalMixture::load(&mut Decoder::new(&bytes), 2, 1).is_err());
+        assert!(NormalMixture::load(&mut Decoder::new(&bytes), 3, 2).is_err());
+    }
+}
