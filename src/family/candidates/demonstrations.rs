@@ -1,0 +1,232 @@
+//! The log-likelihood of each demonstration under each candidate.
+//!
+//! A demonstration is a product of factors: its start, its choices and its transitions. Experts repeat these, so each
+//! distinct one is computed once, for a tile of candidates small enough that the table of them stays in the cache.
+
+use std::collections::HashMap;
+use std::hash::Hash;
+use std::ops::Range;
+
+use fearless_simd::prelude::*;
+use fearless_simd_macros::simd;
+use foldhash::fast::FixedState;
+
+use super::Model;
+use super::column::Column;
+use super::gaps::{Expert, Gaps, LANES};
+use crate::data::{Decision, Demonstrations, Episode, Observation};
+use crate::error::{Result, error};
+use crate::fit::{FitRun, parallel};
+use crate::math::simd::vectorised;
+use crate::memory::{collect, filled, push, with_capacity};
+
+const TILE: usize = 2 * LANES;
+/// The factors that one task adds up, unless its table is too large to repay making for so few.
+const TASK_FACTORS: usize = 1 << 20;
+
+/// The demonstrations, as indices into a table of distinct factors.
+pub(super) struct Factors<'a> {
+    model: &'a Model,
+    /// The starts and transitions that differ among candidates, each with its index.
+    columns: Vec<(&'a Column, u32)>,
+    situations: Vec<Situation<'a>>,
+    distinct: u32,
+    indices: Vec<u32>,
+    /// For each demonstration, its range of `indices`, and the sum of the factors on which all candidates agree.
+    episodes: Vec<(Range<usize>, f64)>,
+}
+
+/// A time, state and mask, and the actions that experts took there, each with its index.
+struct Situation<'a> {
+    gaps: Gaps<'a>,
+    choices: Vec<(usize, u32)>,
+}
+
+/// The indices handed out so far.
+#[derive(Default)]
+struct Seen<'a> {
+    columns: HashMap<*const Column, u32, FixedState>,
+    situations: HashMap<(usize, usize, &'a [u8]), u32, FixedState>,
+    choices: HashMap<(u32, usize), u32, FixedState>,
+}
+
+/// The index of `key`, which is `next` if it is new, and whether it is.
+fn index_of<K: Hash + Eq>(seen: &mut HashMap<K, u32, FixedState>, key: K, next: u32) -> Result<(u32, bool)> {
+    seen.try_reserve(1).map_err(|_| error!(OutOfMemory, "could not index the demonstrations' steps"))?;
+    let index = *seen.entry(key).or_insert(next);
+    Ok((index, index == next))
+}
+
+impl<'a> Factors<'a> {
+    pub fn new(model: &'a Model, demos: &'a Demonstrations, run: &FitRun) -> Result<Self> {
+        let mut factors = Self {
+            model,
+            columns: Vec::new(),
+            situations: Vec::new(),
+            distinct: 0,
+            indices: Vec::new(),
+            episodes: with_capacity(demos.distinct())?,
+        };
+        let mut seen = Seen::default();
+        for (index, episode) in demos.episodes().enumerate() {
+            if index % 1024 == 0 {
+                run.progress(index as f64 / demos.distinct() as f64)?;
+            }
+            factors.add_episode(&mut seen, episode)?;
+        }
+        Ok(factors)
+    }
+
+    fn add_episode(&mut self, seen: &mut Seen<'a>, episode: Episode<'a>) -> Result<()> {
+        let states = &self.model.dynamics.states;
+        let first = self.indices.len();
+        let mut shared = self.add_column(seen, &states[episode.decision(0).observation.state()].log_start)?;
+        for (time, decision) in episode.decisions().enumerate() {
+            self.add_choice(seen, &decision)?;
+            if let Some(next) = episode.next_observation(time) {
+                shared += match states[decision.observation.state()].moves[decision.action].outcome(next.state()) {
+                    Some(outcome) => self.add_column(seen, &outcome.log_probability)?,
+                    None => f64::NEG_INFINITY,
+                };
+            }
+        }
+        self.episodes.push((first..self.indices.len(), shared));
+        Ok(())
+    }
+
+    /// Returns the factor instead, if all candidates agree on it.
+    fn add_column(&mut self, seen: &mut Seen, column: &'a Column) -> Result<f64> {
+        if let Some(shared) = column.as_constant() {
+            return Ok(shared);
+        }
+        let (index, new) = index_of(&mut seen.columns, column, self.distinct)?;
+        if new {
+            push(&mut self.columns, (column, index))?;
+            self.distinct += 1;
+        }
+        push(&mut self.indices, index).map(|()| 0.0)
+    }
+
+    fn add_choice(&mut self, seen: &mut Seen<'a>, decision: &Decision<'a>) -> Result<()> {
+        let (plan, observation @ Observation { time, mask, .. }) = (&self.model.plan, decision.observation);
+        let key = (time.max(plan.distinct_times().start), observation.state(), mask);
+        let (situation, new) = index_of(&mut seen.situations, key, self.situations.len() as u32)?;
+        if new {
+            push(&mut self.situations, Situation { gaps: plan.gaps(&observation), choices: Vec::new() })?;
+        }
+        let (index, new) = index_of(&mut seen.choices, (situation, decision.action), self.distinct)?;
+        if new {
+            push(&mut self.situations[situation as usize].choices, (decision.action, index))?;
+            self.distinct += 1;
+        }
+        push(&mut self.indices, index)
+    }
+
+    /// The geometric mean of a sample of the losses that experts could have taken; `None` if it finds none.
+    pub fn typical_gap(&self) -> Option<f64> {
+        let sparsely = |len: usize| 1 + len / 256;
+        let situations = self.situations.iter().step_by(sparsely(self.situations.len()));
+        let rows = situations.flat_map(|situation| situation.gaps.allowed());
+        let gaps = rows.flat_map(|(_, row)| row.iter().step_by(sparsely(row.len())));
+        let (sum, count) = (gaps.filter(|gap| gap.is_normal()))
+            .fold((0.0, 0.0), |(sum, count), gap| (sum + f64::from(gap.ln()), count + 1.0));
+        (count > 0.0).then(|| (sum / count).exp() * self.model.plan.unit)
+    }
+
+    pub fn scores(&self, run: &FitRun, beta: f64) -> Result<Scores> {
+        let blocks = 1 + self.indices.len() / TASK_FACTORS.max(16 * self.distinct as usize);
+        let block_len = self.episodes.len().div_ceil(blocks);
+        let (tiles, blocks) = (self.model.candidates().div_ceil(TILE), self.episodes.len().div_ceil(block_len));
+        let sharpness = self.model.plan.sharpness(beta);
+        // Small tiles are batched, so that a small fit starts no thread.
+        let batches = parallel::blocks(tiles * blocks, (1 << 15) / self.indices.len());
+        let parts = parallel::map(run, batches, |batch| {
+            let mut table = filled(self.distinct as usize, [0.0; TILE])?;
+            let part = |task: usize| {
+                let episodes = self.episodes.chunks(block_len).nth(task / tiles).unwrap_or_default();
+                let mut parts = filled(episodes.len(), Part { peak: 0.0, rest: [0.0; TILE] })?;
+                vectorised!(simd => tabulate(simd, self, task % tiles * TILE, sharpness, &mut table));
+                vectorised!(simd => add_up(simd, &table, &self.indices, episodes, &mut parts));
+                Ok(parts)
+            };
+            batch.map(part).collect::<Result<Vec<_>>>()
+        })?;
+        let mut flat = parts.into_iter().flatten();
+        let parts = collect((0..tiles * blocks).map(|_| flat.next().unwrap_or_default()))?;
+        Ok(Scores { parts, tiles, block_len })
+    }
+}
+
+/// Computes every factor for the tile of candidates from `first`.
+#[simd]
+fn tabulate<S: Simd>(simd: S, factors: &Factors, first: usize, sharpness: f32, table: &mut [[f32; TILE]]) {
+    for &(column, index) in &factors.columns {
+        column.visit(first, &mut table[index as usize], |factor, value| *factor = value as f32);
+    }
+    for Situation { gaps, choices } in &factors.situations {
+        for lane in (0..TILE).step_by(LANES) {
+            let expert = Expert::new(simd, gaps, first + lane, sharpness);
+            for &(action, index) in choices {
+                expert.log_choice(action).store_slice(&mut table[index as usize][lane..lane + LANES]);
+            }
+        }
+    }
+}
+
+#[simd]
+fn add_up<S: Simd>(
+    simd: S,
+    table: &[[f32; TILE]],
+    indices: &[u32],
+    episodes: &[(Range<usize>, f64)],
+    parts: &mut [Part],
+) {
+    use fearless_simd::{f32x16, f64x8};
+    for ((range, shared), part) in episodes.iter().zip(parts) {
+        let mut sums = [[f64x8::splat(simd, 0.0); 2]; TILE / LANES];
+        for &index in &indices[range.clone()] {
+            for (sums, factors) in sums.iter_mut().zip(table[index as usize].chunks_exact(LANES)) {
+                let (low, high) = f32x16::from_slice(simd, factors).widen();
+                *sums = [sums[0] + low, sums[1] + high];
+            }
+        }
+        let peak = sums[0][0].max(sums[0][1]).max(sums[1][0].max(sums[1][1])).reduce_max();
+        let shift = peak.max(f64::MIN);
+        for ([low, high], rest) in sums.into_iter().zip(part.rest.chunks_exact_mut(LANES)) {
+            (low - shift).narrow(high - shift).store_slice(rest);
+        }
+        part.peak = peak + shared;
+    }
+}
+
+/// One demonstration's log-likelihoods in one tile, as the largest and the rest's differences from it.
+#[derive(Clone, Copy)]
+struct Part {
+    peak: f64,
+    rest: [f32; TILE],
+}
+
+/// `ln m_i(c)`.
+pub(super) struct Scores {
+    /// By block of demonstrations, then by tile.
+    parts: Vec<Vec<Part>>,
+    tiles: usize,
+    block_len: usize,
+}
+
+impl Scores {
+    fn row(&self, demonstration: usize) -> impl Iterator<Item = &Part> {
+        let (block, index) = (demonstration / self.block_len, demonstration % self.block_len);
+        self.parts[block * self.tiles..][..self.tiles].iter().map(move |parts| &parts[index])
+    }
+
+    pub fn copy_row(&self, demonstration: usize, row: &mut [f64]) {
+        for (part, row) in self.row(demonstration).zip(row.chunks_mut(TILE)) {
+            row.iter_mut().zip(&part.rest).for_each(|(score, &rest)| *score = part.peak + f64::from(rest));
+        }
+    }
+
+    pub fn is_possible(&self, demonstration: usize) -> bool {
+        self.row(demonstration).any(|part| part.peak.is_finite())
+    }
+}

@@ -1,0 +1,106 @@
+//! The log-likelihood of one step under each candidate.
+
+use fearless_simd::prelude::*;
+use fearless_simd_macros::simd;
+
+use super::Model;
+use super::dynamics::{Outcome, Reward};
+use crate::data::Step;
+use crate::math::elementary::{exp, ln};
+use crate::math::simd::vectorised;
+use crate::math::slices::{load_padded, store_partial};
+
+/// Squared standard scores stop here, so that their sum over any run is finite.
+const MAX_SQUARED_SCORE: f64 = 1e250;
+
+/// Writes each candidate's log-likelihood of the step to `terms`. `beta` is that of an expert who chose it.
+pub(super) fn of_step(model: &Model, step: &Step, beta: f64, terms: &mut [f64], scratch: &mut [f64]) {
+    let state = &model.dynamics.states[step.observation.state()];
+    let action = &state.moves[step.action];
+    terms.fill(0.0);
+    match step.next_observation {
+        Some(next) => match action.outcome(next.state()) {
+            Some(outcome) => add_outcome(model, step, outcome, terms),
+            None => terms.fill(f64::NEG_INFINITY),
+        },
+        None if step.terminated => add_any_outcome(model, step, &action.outcomes, terms, scratch),
+        None => {}
+    }
+    state.log_goes_on.add_to(terms);
+    if step.observation.time == 0 {
+        state.log_start.add_to(terms);
+    }
+    if step.expert_choice {
+        model.plan.gaps(&step.observation).add_log_choice(step.action, model.plan.sharpness(beta), terms);
+    }
+}
+
+/// Every episode ends at the horizon, so `terminated` says nothing there.
+fn tells_of_the_end(model: &Model, step: &Step) -> bool {
+    step.observation.time + 1 < model.spec.horizon
+}
+
+fn add_outcome(model: &Model, step: &Step, outcome: &Outcome, terms: &mut [f64]) {
+    outcome.log_probability.add_to(terms);
+    if tells_of_the_end(model, step) {
+        let next = &model.dynamics.states[outcome.next_state];
+        (if step.terminated { &next.log_ends } else { &next.log_goes_on }).add_to(terms);
+    }
+    let reward = step.reward;
+    match &outcome.reward {
+        _ if step.expert_choice => {}
+        Reward::Bernoulli(log_chances) => log_chances[reward as usize].add_to(terms),
+        Reward::Gaussian { mean, deviation } => {
+            let (precision, log_peak) = (1.0 / deviation, -(deviation * std::f64::consts::TAU.sqrt()).ln());
+            mean.add_term(terms, |mean| {
+                let square = ((reward - mean) * precision).powi(2);
+                log_peak - 0.5 * if square < MAX_SQUARED_SCORE { square } else { MAX_SQUARED_SCORE }
+            });
+        }
+    }
+}
+
+/// Sums over the states in which an episode may have ended, starting from `terms` of 0.
+fn add_any_outcome(model: &Model, step: &Step, outcomes: &[Outcome], terms: &mut [f64], scratch: &mut [f64]) {
+    let never_ends =
+        |outcome: &Outcome| model.dynamics.states[outcome.next_state].log_ends.as_constant() == Some(f64::NEG_INFINITY);
+    let mut endings = outcomes.iter().filter(|outcome| !(tells_of_the_end(model, step) && never_ends(outcome)));
+    let Some(first) = endings.next() else { return terms.fill(f64::NEG_INFINITY) };
+    add_outcome(model, step, first, terms);
+    for outcome in endings {
+        scratch.fill(0.0);
+        add_outcome(model, step, outcome, scratch);
+        vectorised!(simd => log_add(simd, terms, scratch));
+    }
+}
+
+/// `sums = ln(exp(sums) + exp(terms))`.
+#[simd]
+fn log_add<S: Simd>(simd: S, sums: &mut [f64], terms: &[f64]) {
+    for (sums, terms) in sums.chunks_mut(S::f64s::LEN).zip(terms.chunks(S::f64s::LEN)) {
+        let (sum, term): (S::f64s, S::f64s) = (load_padded(simd, sums, 0.0), load_padded(simd, terms, 0.0));
+        let high = sum.max(term);
+        store_partial(high + ln(exp(sum.min(term) - high.max(f64::MIN)) + 1.0), sums);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::math::simd::at_every_level;
+    use crate::math::slices::log_add_exp;
+
+    #[test]
+    fn logarithms_add_as_their_numbers_do() {
+        const VALUES: [f64; 5] = [f64::NEG_INFINITY, -1e200, -3.0, 0.0, 2.5];
+        at_every_level(|| {
+            let terms: Vec<f64> = (0..25).map(|index| VALUES[index / 5]).collect();
+            let mut sums = VALUES.repeat(5);
+            vectorised!(simd => log_add(simd, &mut sums, &terms));
+            for (index, &sum) in sums.iter().enumerate() {
+                let expected = log_add_exp(VALUES[index % 5], terms[index]);
+                assert!(sum == expected || (sum - expected).abs() < 1e-14, "{sum} against {expected}");
+            }
+        });
+    }
+}
