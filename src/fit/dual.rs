@@ -10,19 +10,28 @@ use crate::math::slices::{add_scaled, dot, softmax};
 use crate::memory::{collect, copied, filled};
 
 const MAX_NEWTON_STEPS: u64 = 200;
-const MAX_CONJUGATE_STEPS: usize = 250;
-/// The largest ratio between successive values of `λ`; each solution starts the next.
+const MAX_CONJUGATE_STEPS: usize = 500;
+/// The ratio between successive values of `λ`; each solution starts the next.
 pub(super) const PATH_RATIO: f64 = 3.0;
-/// Enough for a solution that only starts another, or is only scored.
+/// Enough for a solution that is only scored.
 pub(super) const LOOSE_TOLERANCE: f64 = 1e-2;
+/// Enough for a solution that only starts another.
+const PATH_TOLERANCE: f64 = 0.1;
+/// Past this `λ`, rounding in the exponent exceeds any useful tolerance.
+pub(super) const GREATEST_LAMBDA: f64 = 1e9;
+/// Smaller weights are 0 in the products, which keeps subnormal numbers out of them.
+const NEGLIGIBLE: f64 = 1e-200;
 
 /// The dual for one set of counts, followed along changing `λ`.
 pub(super) struct Dual<'a> {
     likelihoods: &'a Likelihoods,
+    log_reference: &'a [f64],
     /// `p_i`; demonstrations with a share of 0 are held out and keep `α_i = 0`.
     shares: Vec<f64>,
     /// The solution before this one, as `λ` and `α`, for extrapolation.
     previous: (f64, Vec<f64>),
+    /// How the gradient over the diagonal would move the atoms' exponents.
+    gradient_shifts: Vec<f64>,
     pub lambda: f64,
     pub multipliers: Vec<f64>,
     /// `ln μ` and `μ`.
@@ -34,19 +43,47 @@ pub(super) struct Dual<'a> {
     pub iterations: u64,
 }
 
+/// A change in the multipliers, with the change that it makes in the atoms' exponents, `αᵀm`.
+struct Change {
+    multipliers: Vec<f64>,
+    shifts: Vec<f64>,
+}
+
+impl Change {
+    fn zero_like(other: &Self) -> Result<Self> {
+        Ok(Self { multipliers: filled(other.multipliers.len(), 0.0)?, shifts: filled(other.shifts.len(), 0.0)? })
+    }
+
+    fn add_scaled(&mut self, factor: f64, other: &Self) {
+        add_scaled(&mut self.multipliers, factor, &other.multipliers);
+        add_scaled(&mut self.shifts, factor, &other.shifts);
+    }
+
+    fn scale(&mut self, factor: f64) {
+        [&mut self.multipliers, &mut self.shifts].into_iter().flatten().for_each(|value| *value *= factor);
+    }
+}
+
 impl<'a> Dual<'a> {
-    /// Starts at `λ = 0`, where the prior is the reference.
-    pub fn new(run: &FitRun, likelihoods: &'a Likelihoods, mut counts: Vec<f64>) -> Result<Self> {
+    /// Starts at `λ = 0`, where the prior is `log_reference`, which is normalised.
+    pub fn new(
+        run: &FitRun,
+        likelihoods: &'a Likelihoods,
+        log_reference: &'a [f64],
+        mut counts: Vec<f64>,
+    ) -> Result<Self> {
         let experts: f64 = counts.iter().sum();
         counts.iter_mut().for_each(|count| *count /= experts);
-        let weights = likelihoods.reference()?;
+        let weights = collect(log_reference.iter().map(|log_weight| log_weight.exp()))?;
         Ok(Self {
             likelihoods,
+            log_reference,
             previous: (0.0, Vec::new()),
+            gradient_shifts: Vec::new(),
             lambda: 0.0,
             multipliers: filled(counts.len(), 0.0)?,
             shares: counts,
-            log_weights: copied(likelihoods.log_reference())?,
+            log_weights: copied(log_reference)?,
             marginals: likelihoods.marginals(run, &weights)?,
             weights,
             residual: 0.0,
@@ -65,10 +102,11 @@ impl<'a> Dual<'a> {
     /// Solves for `lambda`, through values on the way where it is far. The caller checks the residual.
     pub fn solve(&mut self, run: &FitRun, lambda: f64, tolerance: f64) -> Result<()> {
         loop {
+            run.progress(self.lambda.ln_1p() / lambda.ln_1p())?;
             let next = lambda.min(1.0_f64.max(self.lambda * PATH_RATIO * 1.001));
             self.predict(run, next)?;
-            self.correct(run, if next == lambda { tolerance } else { LOOSE_TOLERANCE })?;
-            if next == lambda || self.residual > LOOSE_TOLERANCE {
+            self.correct(run, if next == lambda { tolerance } else { PATH_TOLERANCE })?;
+            if next == lambda || self.residual > PATH_TOLERANCE {
                 return Ok(());
             }
         }
@@ -99,21 +137,24 @@ impl<'a> Dual<'a> {
     }
 
     fn over_marginals(&self, factor: f64, marginals: &[f64]) -> Result<Vec<f64>> {
-        collect(self.shares.iter().zip(marginals).map(|(share, marginal)| factor * share / marginal.max(1e-200)))
+        collect(self.shares.iter().zip(marginals).map(|(share, marginal)| factor * share / marginal.max(NEGLIGIBLE)))
     }
 
     /// Takes Newton steps until the residual is within `tolerance` or stops improving.
     fn correct(&mut self, run: &FitRun, tolerance: f64) -> Result<()> {
         self.evaluate(run)?;
+        // Rounding in the exponent, which is about λ, puts a floor under the residual.
+        let floor = 1e-13 * (1.0 + self.lambda);
+        let mut steps_at_floor = 0;
         for _ in 0..MAX_NEWTON_STEPS {
             run.progress(0.0)?;
-            if self.residual <= tolerance {
+            steps_at_floor += u32::from(self.residual < floor);
+            if self.residual <= tolerance || steps_at_floor > 20 {
                 break;
             }
-            let gradient = self.per_demonstration(|target, multiplier, marginal| target / multiplier - marginal)?;
-            let direction = self.newton_direction(run, &gradient)?;
-            let Some(step) = self.step_length(run, &direction, dot(&gradient, &direction))? else { break };
-            add_scaled(&mut self.multipliers, step, &direction);
+            let (direction, slope) = self.newton_direction(run)?;
+            let Some(step) = self.step_length(&direction, slope)? else { break };
+            add_scaled(&mut self.multipliers, step, &direction.multipliers);
             self.evaluate(run)?;
             self.iterations += 1;
         }
@@ -123,87 +164,95 @@ impl<'a> Dual<'a> {
     /// Computes the prior, the marginals and the residual from the multipliers alone.
     fn evaluate(&mut self, run: &FitRun) -> Result<()> {
         self.log_weights = self.likelihoods.combine(run, &self.multipliers)?;
-        add_scaled(&mut self.log_weights, 1.0, self.likelihoods.log_reference());
+        add_scaled(&mut self.log_weights, 1.0, self.log_reference);
         self.weights.copy_from_slice(&self.log_weights);
         let log_partition = softmax(&mut self.weights);
         self.log_weights.iter_mut().for_each(|log_weight| *log_weight -= log_partition);
-        self.marginals = self.likelihoods.marginals(run, &self.weights)?;
-        let errors =
-            self.per_demonstration(|target, multiplier, marginal| (multiplier * marginal / target - 1.0).abs())?;
-        self.residual =
-            errors.into_iter().map(|error| if error.is_nan() { f64::INFINITY } else { error }).fold(0.0, f64::max);
+        self.weights.iter_mut().for_each(|weight| *weight = if *weight < NEGLIGIBLE { 0.0 } else { *weight });
+        (self.marginals, self.gradient_shifts) = self.likelihoods.sweep(run, &self.weights, |index, marginal| {
+            let (slope, reach) = self.slope_and_reach(index, marginal);
+            slope * reach
+        })?;
+        let errors = (self.shares.iter().zip(&self.multipliers).zip(&self.marginals))
+            .filter(|((share, _), _)| **share > 0.0)
+            .map(|((share, multiplier), marginal)| (multiplier * marginal / (self.lambda * share) - 1.0).abs());
+        self.residual = errors.map(|error| if error.is_nan() { f64::INFINITY } else { error }).fold(0.0, f64::max);
         Ok(())
     }
 
-    /// Maps `λ p_i`, `α_i` and `E_μ[m_i]` to a value, which is 0 for held-out demonstrations.
-    fn per_demonstration(&self, value: impl Fn(f64, f64, f64) -> f64) -> Result<Vec<f64>> {
-        collect((self.shares.iter().zip(&self.multipliers).zip(&self.marginals)).map(
-            |((&share, &multiplier), &marginal)| {
-                if share > 0.0 { value(self.lambda * share, multiplier, marginal) } else { 0.0 }
-            },
-        ))
+    /// `∂φ/∂α_i`, and one over the diagonal part of its curvature. Both are 0 for a held-out demonstration.
+    #[inline(always)]
+    fn slope_and_reach(&self, index: usize, marginal: f64) -> (f64, f64) {
+        if self.shares[index] == 0.0 {
+            return (0.0, 0.0);
+        }
+        let wanted = self.lambda * self.shares[index] / self.multipliers[index];
+        // The larger of the barrier's curvature and its primal-dual form keeps `α` positive.
+        (wanted - marginal, self.multipliers[index] / marginal.max(wanted))
     }
 
-    /// Solves `(diag + Cov_μ[m]) · direction = gradient` by preconditioned conjugate gradients.
-    fn newton_direction(&self, run: &FitRun, gradient: &[f64]) -> Result<Vec<f64>> {
-        // The larger of the barrier's curvature and its primal-dual form keeps `α` positive.
-        let diagonal =
-            self.per_demonstration(|target, multiplier, marginal| marginal.max(target / multiplier) / multiplier)?;
-        let precondition = |values: &[f64]| {
-            collect(values.iter().zip(&diagonal).map(|(value, &scale)| if scale > 0.0 { value / scale } else { 0.0 }))
+    /// Solves `(diagonal + Cov_μ[m]) · direction = gradient` by conjugate gradients, preconditioned by the diagonal.
+    /// Also returns the slope of `φ` along it.
+    ///
+    /// Every vector carries its shifts along, so that an iteration needs one pass over the matrix and not two.
+    fn newton_direction(&self, run: &FitRun) -> Result<(Change, f64)> {
+        let terms = collect(self.marginals.iter().enumerate().map(|(index, &at)| self.slope_and_reach(index, at)))?;
+        let (gradient, reaches) = (collect(terms.iter().map(|term| term.0))?, collect(terms.iter().map(|term| term.1))?);
+        let diagonal = collect(reaches.iter().map(|&reach| if reach > 0.0 { 1.0 / reach } else { 0.0 }))?;
+        let size_of = |change: &Change| -> f64 {
+            change.multipliers.iter().zip(&diagonal).map(|(value, scale)| value * scale * value).sum()
         };
-        let mut direction = filled(gradient.len(), 0.0)?;
-        let mut remainder = copied(gradient)?;
-        let mut search = precondition(&remainder)?;
-        let mut size = dot(&remainder, &search);
+        let mut remainder = Change {
+            multipliers: collect(terms.iter().map(|(slope, reach)| slope * reach))?,
+            shifts: copied(&self.gradient_shifts)?,
+        };
+        let (mut direction, mut search) = (Change::zero_like(&remainder)?, Change::zero_like(&remainder)?);
+        let (mut size, mut carried) = (size_of(&remainder), 0.0);
         let goal = size * self.residual.clamp(1e-6, 1e-2);
         for _ in 0..MAX_CONJUGATE_STEPS {
-            let mut shifts = self.likelihoods.combine(run, &search)?;
-            let mean = dot(&shifts, &self.weights);
-            shifts.iter_mut().zip(&self.weights).for_each(|(shift, weight)| *shift = (*shift - mean) * weight);
-            let mut product = self.likelihoods.marginals(run, &shifts)?;
-            for ((product, scale), search) in product.iter_mut().zip(&diagonal).zip(&search) {
-                *product += scale * search;
-            }
-            let step = size / dot(&search, &product);
+            search.scale(carried);
+            search.add_scaled(1.0, &remainder);
+            let mean = dot(&search.shifts, &self.weights);
+            let flows = collect(search.shifts.iter().zip(&self.weights).map(|(shift, weight)| (shift - mean) * weight))?;
+            let (mut multipliers, shifts) = self.likelihoods.sweep(run, &flows, |index, flow| flow * reaches[index])?;
+            multipliers.iter_mut().zip(&reaches).for_each(|(flow, reach)| *flow *= reach);
+
+            let variance: f64 = flows.iter().zip(&search.shifts).map(|(flow, shift)| flow * (shift - mean)).sum();
+            let step = size / (size_of(&search) + variance);
             if !step.is_finite() {
                 break;
             }
-            add_scaled(&mut direction, step, &search);
-            add_scaled(&mut remainder, -step, &product);
-            let mut next_search = precondition(&remainder)?;
-            let next_size = dot(&remainder, &next_search);
+            direction.add_scaled(step, &search);
+            remainder.add_scaled(-step, &search);
+            remainder.add_scaled(-step, &Change { multipliers, shifts });
+            let next_size = size_of(&remainder);
             if next_size <= goal {
                 break;
             }
-            add_scaled(&mut next_search, next_size / size, &search);
-            (search, size) = (next_search, next_size);
+            (size, carried) = (next_size, next_size / size);
         }
-        Ok(direction)
+        let slope = dot(&gradient, &direction.multipliers);
+        Ok((direction, slope))
     }
 
     /// Backtracks until `φ` rises by a share of what its `slope` promises.
-    fn step_length(&self, run: &FitRun, direction: &[f64], slope: f64) -> Result<Option<f64>> {
-        let relative = collect(
-            direction
-                .iter()
-                .zip(&self.multipliers)
-                .map(|(change, &multiplier)| if multiplier > 0.0 { change / multiplier } else { 0.0 }),
-        )?;
+    fn step_length(&self, direction: &Change, slope: f64) -> Result<Option<f64>> {
+        let changes = direction.multipliers.iter().zip(&self.multipliers);
+        let relative = collect(changes.map(|(change, &from)| if from > 0.0 { change / from } else { 0.0 }))?;
         let mut step =
             relative.iter().fold(1.0_f64, |step, &change| if change < 0.0 { step.min(-0.9 / change) } else { step });
         // This close to the optimum, the rise is lost in rounding and the full step is safe.
-        if slope.abs() < 1e-12 * (1.0 + self.lambda) {
+        if slope.abs() < 1e-12 * (1.0 + self.lambda) && self.residual < LOOSE_TOLERANCE {
             return Ok(Some(step));
         }
-        let shifts = self.likelihoods.combine(run, direction)?;
-        let mut trial = filled(shifts.len(), 0.0)?;
+        let mut trial = copied(&self.log_weights)?;
+        let log_partition = softmax(&mut trial);
         for _ in 0..60 {
             trial.copy_from_slice(&self.log_weights);
-            add_scaled(&mut trial, step, &shifts);
+            add_scaled(&mut trial, step, &direction.shifts);
             let barrier: f64 =
                 self.shares.iter().zip(&relative).map(|(share, change)| share * (step * change).ln_1p()).sum();
-            if self.lambda * barrier - softmax(&mut trial) >= 0.1 * step * slope {
+            if self.lambda * barrier - (softmax(&mut trial) - log_partition) >= 0.1 * step * slope {
                 return Ok(Some(step));
             }
             step *= 0.5;

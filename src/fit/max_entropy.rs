@@ -1,6 +1,6 @@
 //! The max-entropy prior over a set of atoms, with `λ` given, or found from `ε` or from the data.
 
-use super::dual::{Dual, LOOSE_TOLERANCE, PATH_RATIO};
+use super::dual::{Dual, GREATEST_LAMBDA, LOOSE_TOLERANCE, PATH_RATIO};
 use super::{FitReport, FitRun, Likelihoods, Regularisation, check_converged, mixture};
 use crate::error::{Result, ensure};
 use crate::math::slices::add_scaled;
@@ -10,13 +10,11 @@ use crate::memory::collect;
 const TOLERANCE: f64 = 1e-6;
 /// The first `λ` tried.
 const LEAST_LAMBDA: f64 = 1.0 / 3.0;
-/// Past this `λ`, rounding in the exponent exceeds the tolerance.
-const GREATEST_LAMBDA: f64 = 1e9;
 const FOLDS: usize = 5;
 /// Folds are held out in turn until this many experts have been.
 const ENOUGH_HELD_OUT: f64 = 1000.0;
-/// A larger `λ` must gain this much log-likelihood per held-out expert.
-const WORTHWHILE_GAIN: f64 = 1e-3;
+/// A larger `λ` must promise this much log-likelihood over all experts, which is well within sampling error.
+const WORTHWHILE_GAIN: f64 = 0.2;
 
 /// A fitted max-entropy prior, before the reference is mixed in.
 pub(crate) struct Tilt {
@@ -29,13 +27,13 @@ pub(crate) struct Tilt {
 }
 
 pub(crate) fn fit(run: &FitRun, likelihoods: &Likelihoods) -> Result<Tilt> {
-    let mut dual = Dual::new(run, likelihoods, collect(likelihoods.counts())?)?;
+    let mut dual = Dual::new(run, likelihoods, likelihoods.log_reference(), collect(likelihoods.counts())?)?;
     let best_from = |weights: &[f64]| -> Result<f64> {
         Ok(mixture::approach(&run.stage(0.9, 1.0), likelihoods, weights)?.mean_log_likelihood)
     };
     let best = match run.options.regularisation {
         Regularisation::Epsilon(epsilon) => {
-            let tolerance = (0.01 * epsilon).min(1e-3);
+            let tolerance = (0.01 * epsilon).clamp(1e-7, 1e-3);
             let best =
                 mixture::maximise(&run.stage(0.0, 0.3), likelihoods, &dual.weights, tolerance)?.mean_log_likelihood;
             meet_bound(&run.stage(0.3, 1.0), &mut dual, best, epsilon)?;
@@ -47,7 +45,7 @@ pub(crate) fn fit(run: &FitRun, likelihoods: &Likelihoods) -> Result<Tilt> {
                 LimitExceeded,
                 "lambda is {lambda:e}, past the limit of {GREATEST_LAMBDA:e}"
             );
-            dual.solve(run, lambda, TOLERANCE)?;
+            dual.solve(&run.stage(0.0, 0.9), lambda, TOLERANCE)?;
             best_from(&dual.weights)?
         }
         Regularisation::FromData => {
@@ -93,18 +91,26 @@ fn meet_bound(run: &FitRun, dual: &mut Dual, best: f64, epsilon: f64) -> Result<
     if best - dual.mean_log_likelihood() <= epsilon {
         return Ok(());
     }
-    let (mut too_small, mut large_enough) = (0.0, f64::INFINITY);
+    // Each end of the bracket is `ln λ`, with the logarithm of its loss over `ε`: nearly a straight line.
+    let (mut too_small, mut large_enough) = (None, None);
     let mut lambda = LEAST_LAMBDA;
     let mut miss = f64::INFINITY;
     for iteration in 0..100 {
         run.iteration(iteration, 10)?;
-        dual.solve(run, lambda, TOLERANCE)?;
-        miss = (best - dual.mean_log_likelihood()) / epsilon - 1.0;
-        if miss.abs() <= 1e-3 || dual.residual > TOLERANCE || lambda > GREATEST_LAMBDA {
+        dual.solve(&run.stage(0.0, 0.0), lambda, TOLERANCE)?;
+        let excess = (best - dual.mean_log_likelihood()) / epsilon;
+        miss = excess - 1.0;
+        if miss.abs() <= 1e-3 || dual.residual > TOLERANCE || miss > 0.0 && lambda == GREATEST_LAMBDA {
             break;
         }
-        *(if miss > 0.0 { &mut too_small } else { &mut large_enough }) = lambda;
-        lambda = (0.5 * (too_small + large_enough)).min(lambda * PATH_RATIO);
+        *(if miss > 0.0 { &mut too_small } else { &mut large_enough }) = Some((lambda.ln(), excess.max(1e-9).ln()));
+        lambda = match (too_small, large_enough) {
+            (Some((low, above)), Some((high, below))) => {
+                (low + (high - low) * (above / (above - below)).clamp(0.05, 0.95)).exp()
+            }
+            (Some(_), None) => (lambda * PATH_RATIO).min(GREATEST_LAMBDA),
+            (None, _) => lambda / PATH_RATIO,
+        };
     }
     check_converged("the search for the lambda that meets epsilon", miss.abs(), 1e-3, dual.iterations)
 }
@@ -123,27 +129,32 @@ fn cross_validate(run: &FitRun, likelihoods: &Likelihoods) -> Result<f64> {
     for fold in 0..used {
         let held_out = held_out_counts(likelihoods, fold, folds)?;
         let kept = collect(likelihoods.counts().zip(&held_out).map(|(count, held_out)| count - held_out))?;
-        splits.push((Dual::new(run, likelihoods, kept)?, held_out));
+        splits.push((Dual::new(run, likelihoods, likelihoods.log_reference(), kept)?, held_out));
     }
     let held_out_experts: f64 = splits.iter().flat_map(|(_, held_out)| held_out).sum();
     let under_reference = collect(splits[0].0.marginals.iter().copied())?;
     let trust = run.options.trust;
 
     let (mut best_lambda, mut best_score) = (LEAST_LAMBDA, f64::NEG_INFINITY);
-    let mut lambda = LEAST_LAMBDA;
+    let (mut lambda, mut last_score, mut last_gain) = (LEAST_LAMBDA, f64::NEG_INFINITY, 0.0);
     for iteration in 0.. {
         run.iteration(iteration, 3)?;
         let mut score = 0.0;
         for (dual, held_out) in &mut splits {
-            dual.solve(run, lambda, LOOSE_TOLERANCE)?;
+            dual.solve(&run.stage(0.0, 0.0), lambda, LOOSE_TOLERANCE)?;
             for ((count, fitted), reference) in held_out.iter().zip(&dual.marginals).zip(&under_reference) {
                 score += count * (trust * fitted + (1.0 - trust) * reference).max(1e-300).ln();
             }
         }
-        if score <= best_score + WORTHWHILE_GAIN * held_out_experts {
+        score *= experts / held_out_experts;
+        let gain = if iteration == 0 { 0.0 } else { score - last_score };
+        if score > best_score + WORTHWHILE_GAIN {
+            (best_lambda, best_score) = (lambda, score);
+        } else if gain <= last_gain {
+            // Where each demonstration says little, the gains start small but grow with λ.
             break;
         }
-        (best_lambda, best_score) = (lambda, score);
+        (last_score, last_gain) = (score, gain);
         lambda *= PATH_RATIO;
         if lambda > experts {
             break;

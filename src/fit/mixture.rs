@@ -1,9 +1,16 @@
-//! Maximum marginal likelihood over free weights of the atoms, by accelerated EM (SQUAREM).
+//! Maximum marginal likelihood over free weights of the atoms.
+//!
+//! Accelerated EM (SQUAREM) comes near the maximum cheaply, but can take thousands of passes to certify it. For that,
+//! the max-entropy prior is followed to a large `λ`, whose limit is the most likely prior nearest the reference.
 
+use super::dual::{Dual, GREATEST_LAMBDA, LOOSE_TOLERANCE, PATH_RATIO};
 use super::{FitRun, Likelihoods, check_converged};
 use crate::error::Result;
-use crate::math::slices::{dot, max};
+use crate::math::slices::{dot, log_sum_exp, max};
 use crate::memory::collect;
+
+/// Keeps logarithms finite, and subnormal numbers out of the products.
+const LEAST_WEIGHT: f64 = 1e-100;
 
 /// Weights of the atoms, and how good they are.
 pub(crate) struct Mixture {
@@ -19,7 +26,7 @@ pub(crate) struct Mixture {
 impl Mixture {
     fn new(run: &FitRun, likelihoods: &Likelihoods, weights: Vec<f64>) -> Result<Self> {
         let (mean_log_likelihood, gradient) = likelihoods.gradient(run, &weights)?;
-        let next = collect(weights.iter().zip(&gradient).map(|(weight, slope)| (weight * slope).max(1e-100)))?;
+        let next = collect(weights.iter().zip(&gradient).map(|(weight, slope)| (weight * slope).max(LEAST_WEIGHT)))?;
         Ok(Self { weights, mean_log_likelihood, gap: max(&gradient).ln().max(0.0), iterations: 0, next })
     }
 
@@ -49,27 +56,52 @@ impl Mixture {
 
 /// The most likely weights, certified to within `tolerance` in mean log-likelihood.
 ///
-/// Atoms that the data cannot tell apart keep the proportions that they have in `start`.
+/// Where the data leave them open, they are the nearest to `start` in KL divergence.
 pub(crate) fn maximise(run: &FitRun, likelihoods: &Likelihoods, start: &[f64], tolerance: f64) -> Result<Mixture> {
+    let mut log_start = collect(revived(start).map(f64::ln))?;
+    let log_total = log_sum_exp(&log_start);
+    log_start.iter_mut().for_each(|log_weight| *log_weight -= log_total);
+    let mut dual = Dual::new(run, likelihoods, &log_start, collect(likelihoods.counts())?)?;
+    let (mut lambda, within) = (1.0, run.stage(0.0, 0.0));
+    loop {
+        dual.solve(&within, lambda, LOOSE_TOLERANCE)?;
+        // At an exact solution, the likelihood's gradient is 1 + (ln(μ / μ0) − KL(μ ‖ μ0)) / λ.
+        let log_ratios = collect(dual.log_weights.iter().zip(&log_start).map(|(fitted, start)| fitted - start))?;
+        let gap = (max(&log_ratios) - dot(&log_ratios, &dual.weights)) / lambda;
+        run.progress(gap.ln() / tolerance.ln())?;
+        if gap <= 0.5 * tolerance || lambda == GREATEST_LAMBDA || dual.residual > LOOSE_TOLERANCE {
+            dual.solve(&within, lambda, 0.25 * tolerance)?;
+            break;
+        }
+        lambda = (lambda * PATH_RATIO).min(GREATEST_LAMBDA);
+    }
+    // EM removes what rounding leaves at a very large λ.
+    let weights = collect(dual.weights.iter().map(|weight| weight.max(LEAST_WEIGHT)))?;
     let mixture =
-        climb(run, likelihoods, start, |mixture, _| mixture.gap <= tolerance || mixture.iterations >= 10_000)?;
-    check_converged("maximum marginal likelihood", mixture.gap, tolerance, mixture.iterations)?;
-    Ok(mixture)
+        climb(&within, likelihoods, weights, |mixture, _| mixture.gap <= tolerance || mixture.iterations >= 2000)?;
+    let iterations = dual.iterations + mixture.iterations;
+    check_converged("maximum marginal likelihood", mixture.gap, tolerance, iterations)?;
+    Ok(Mixture { iterations, ..mixture })
 }
 
 /// Weights whose likelihood has all but stopped rising: cheaper than [`maximise`], without its certificate.
 pub(crate) fn approach(run: &FitRun, likelihoods: &Likelihoods, start: &[f64]) -> Result<Mixture> {
+    let start = collect(revived(start))?;
     climb(run, likelihoods, start, |mixture, gain| mixture.gap.min(gain) <= 3e-5 || mixture.iterations >= 100)
+}
+
+/// The weights, with none so small that it cannot grow back.
+fn revived(weights: &[f64]) -> impl ExactSizeIterator<Item = f64> {
+    weights.iter().map(|weight| weight.max(1e-12 / weights.len() as f64))
 }
 
 fn climb(
     run: &FitRun,
     likelihoods: &Likelihoods,
-    start: &[f64],
+    start: Vec<f64>,
     done: impl Fn(&Mixture, f64) -> bool,
 ) -> Result<Mixture> {
-    let mut mixture =
-        Mixture::new(run, likelihoods, collect(start.iter().map(|weight| weight.max(1e-12 / start.len() as f64)))?)?;
+    let mut mixture = Mixture::new(run, likelihoods, start)?;
     let mut gain = f64::INFINITY;
     while !done(&mixture, gain) {
         run.iteration(mixture.iterations, 20)?;
