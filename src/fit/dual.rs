@@ -197,7 +197,8 @@ impl<'a> Dual<'a> {
     /// Every vector carries its shifts along, so that an iteration needs one pass over the matrix and not two.
     fn newton_direction(&self, run: &FitRun) -> Result<(Change, f64)> {
         let terms = collect(self.marginals.iter().enumerate().map(|(index, &at)| self.slope_and_reach(index, at)))?;
-        let (gradient, reaches) = (collect(terms.iter().map(|term| term.0))?, collect(terms.iter().map(|term| term.1))?);
+        let (gradient, reaches) =
+            (collect(terms.iter().map(|term| term.0))?, collect(terms.iter().map(|term| term.1))?);
         let diagonal = collect(reaches.iter().map(|&reach| if reach > 0.0 { 1.0 / reach } else { 0.0 }))?;
         let size_of = |change: &Change| -> f64 {
             change.multipliers.iter().zip(&diagonal).map(|(value, scale)| value * scale * value).sum()
@@ -213,7 +214,8 @@ impl<'a> Dual<'a> {
             search.scale(carried);
             search.add_scaled(1.0, &remainder);
             let mean = dot(&search.shifts, &self.weights);
-            let flows = collect(search.shifts.iter().zip(&self.weights).map(|(shift, weight)| (shift - mean) * weight))?;
+            let flows =
+                collect(search.shifts.iter().zip(&self.weights).map(|(shift, weight)| (shift - mean) * weight))?;
             let (mut multipliers, shifts) = self.likelihoods.sweep(run, &flows, |index, flow| flow * reaches[index])?;
             multipliers.iter_mut().zip(&reaches).for_each(|(flow, reach)| *flow *= reach);
 

@@ -64,3 +64,34 @@ pub(crate) fn blocks(len: usize, size: usize) -> impl ExactSizeIterator<Item = s
     let size = size.max(1);
     (0..len).step_by(size).map(move |start| start..len.min(start + size))
 }
+
+#[cfg(test)]
+mod tests {
+    use std::ops::ControlFlow;
+
+    use super::*;
+    use crate::error::ErrorKind;
+    use crate::fit::{FitOptions, Monitor};
+
+    #[test]
+    fn results_and_the_first_error_are_the_same_on_any_number_of_threads() {
+        let monitor = Monitor::silent();
+        for threads in [1, 2, 7] {
+            let run = monitor.run(FitOptions { threads, ..FitOptions::default() });
+            assert_eq!(
+                map(&run, blocks(1000, 7), Ok).unwrap().into_iter().flatten().collect::<Vec<_>>(),
+                Vec::from_iter(0..1000)
+            );
+            let failing = |task| if task % 300 == 299 { Err(error!(InvalidData, "task {task}")) } else { Ok(()) };
+            assert_eq!(map(&run, 0..1000, failing).unwrap_err().message(), "task 299");
+        }
+    }
+
+    #[test]
+    fn cancelling_leaves_the_remaining_tasks_undone() {
+        let monitor = Monitor::new(|_| ControlFlow::Break(()));
+        let run = monitor.run(FitOptions { threads: 1, ..FitOptions::default() });
+        let only_first = |task| if task == 0 { Ok(()) } else { panic!("task {task} ran") };
+        assert_eq!(map(&run, 0..10, only_first).unwrap_err().kind(), ErrorKind::Cancelled);
+    }
+}

@@ -2,7 +2,7 @@
 
 use std::sync::LazyLock;
 
-use experior::{AgentOptions, FitOptions, Method, Model, Observation, Rule};
+use experior::{Agent, AgentOptions, CandidatesSpec, FitOptions, Method, Model, Observation, Prior, Rule};
 use rand::SeedableRng;
 
 use crate::conformance;
@@ -45,7 +45,7 @@ fn gaussian_with_features() -> Case {
         name: "candidates-gaussian",
         model: || {
             let features: Vec<f64> = (0..18).flat_map(|index| [f64::from(index), f64::from(index % 3)]).collect();
-            GAUSSIAN.with_spec(|spec| Model::candidates(&experior::CandidatesSpec { features: &features, ..spec })).unwrap()
+            GAUSSIAN.with_spec(|spec| Model::candidates(&CandidatesSpec { features: &features, ..spec })).unwrap()
         },
         demos: |model| demos(model, &GAUSSIAN.demonstrate(&[1.0; 9], 80, 3.0, &mut Random::seed_from_u64(0))),
         fit_options: FitOptions { method: Method::Parametric, ..FitOptions::default() },
@@ -58,7 +58,13 @@ fn gaussian_with_features() -> Case {
 
 fn directed() -> Case {
     let agent_options = AgentOptions { rule: Rule::InformationDirected, remaining_steps: 2000, ..Default::default() };
-    Case { name: "candidates-directed", agent_options, ..bernoulli() }
+    // The first such agent adds a table to the model, which would otherwise be measured as the agent's.
+    let model = || {
+        let (model, options) =
+            (GAUSSIAN.model(), AgentOptions { rule: Rule::InformationDirected, ..Default::default() });
+        Agent::new(&Prior::reference(&model).unwrap(), 0, &options).map(|_| model).unwrap()
+    };
+    Case { name: "candidates-directed", model, agent_options, ..gaussian_with_features() }
 }
 
 conformance!(with_bernoulli_rewards, bernoulli());

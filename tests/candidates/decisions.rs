@@ -23,7 +23,8 @@ fn regret(mdps: &Mdps, options: &AgentOptions, tasks: usize, episodes: usize) ->
     for task in 0..tasks {
         let truth = task % mdps.list.len();
         let values = &mdps.list[truth].solve(mdps.horizon)[0];
-        let optimum: f64 = values.iter().zip(&mdps.list[truth].starts).map(|(values, start)| start * best(values)).sum();
+        let optimum: f64 =
+            values.iter().zip(&mdps.list[truth].starts).map(|(values, start)| start * best(values)).sum();
         let mut agent = Agent::new(&prior, task as u64, options).unwrap();
         let (mut policy, mut random) = (Policy::new(&agent).unwrap(), Random::seed_from_u64(!task as u64));
         total += (0..episodes).map(|_| optimum - mdps.play(truth, &mut agent, &mut policy, &mut random)).sum::<f64>();
@@ -41,7 +42,8 @@ fn a_policy_is_optimal_for_its_candidate_among_the_allowed_actions() {
         policy.context(&mut context).unwrap();
         for (time, values) in mdps.list[context[0] as usize].solve(mdps.horizon).iter().enumerate() {
             for (state, values) in values.iter().enumerate().take(3) {
-                let mut value = |mask| values[policy.act(&Observation { values: &[state as f64], time, mask }).unwrap()];
+                let mut value =
+                    |mask| values[policy.act(&Observation { values: &[state as f64], time, mask }).unwrap()];
                 assert_eq!([value(&[]), value(&[0, 1, 1])], [best(values), best(&values[1..])]);
             }
         }
@@ -65,7 +67,8 @@ fn a_candidate_that_no_expert_met_is_tried_and_wins() {
     let mdps = Mdps::bandits(&[[0.6, 0.2], [0.55, 0.9]]);
     let model = mdps.model();
     let logs = demos(&model, &vec![Path { states: vec![0], actions: vec![0] }; 500]);
-    let mut agent = Agent::new(&Prior::fit(&model, &logs, &FitOptions::default()).unwrap(), 0, &Default::default()).unwrap();
+    let mut agent =
+        Agent::new(&Prior::fit(&model, &logs, &FitOptions::default()).unwrap(), 0, &Default::default()).unwrap();
     assert!(first_chances(&mut agent)[0] > 0.9);
     let (mut policy, mut random) = (Policy::new(&agent).unwrap(), Random::seed_from_u64(1));
     (0..300).for_each(|_| _ = mdps.play(1, &mut agent, &mut policy, &mut random));
@@ -120,8 +123,8 @@ fn with_a_revealing_arm() -> Mdps {
 
 #[test]
 fn the_directed_rule_minimises_the_information_ratio() {
-    // Regrets are 0.05 for the first two arms and 0.45 for the last; variances are 0.0025 and 0.1225.
-    let ratio = |share: f64| (0.05 + 0.4 * share).powi(2) / (0.0025 + 0.12 * share);
+    // Regrets are 0.05 for the first two arms and 0.5 for the last; variances are 0.0025 and 0.1225.
+    let ratio = |share: f64| (0.05 + 0.45 * share).powi(2) / (0.0025 + 0.12 * share);
     let share = (0..=10_000).map(|step| f64::from(step) / 1e4).min_by(|&a, &b| ratio(a).total_cmp(&ratio(b))).unwrap();
     let prior = Prior::reference(&with_a_revealing_arm().model()).unwrap();
     let mut agent = Agent::new(&prior, 0, &directed(0)).unwrap();
@@ -159,7 +162,8 @@ fn the_directed_rule_has_less_regret_over_episodes() {
         Mdp { starts: (0..9).map(|state| f64::from(state == 0)).collect(), ..mdp }
     };
     let mdps = Mdps { list: (0..8).map(corridors).collect(), horizon: 2, reward_deviation: Some(0.02) };
-    let (sampling, directing) = (regret(&mdps, &AgentOptions::default(), 400, 12), regret(&mdps, &directed(0), 400, 12));
+    let (sampling, directing) =
+        (regret(&mdps, &AgentOptions::default(), 400, 12), regret(&mdps, &directed(0), 400, 12));
     assert!(directing < 0.85 * sampling, "{directing} against {sampling}");
 }
 

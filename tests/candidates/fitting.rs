@@ -52,7 +52,11 @@ fn scores_count_starts_actions_and_transitions_as_enumeration_does() {
             marginals.iter_mut().zip(terms).for_each(|(marginal, term)| *marginal += weight * term);
         }
         let expected = marginals.iter().map(|marginal| marginal.ln()).sum();
-        assert_close(&[prior.score(&demos(&model, &paths)).unwrap(), prior.report().log_likelihood], &[expected; 2], 1e-3);
+        assert_close(
+            &[prior.score(&demos(&model, &paths)).unwrap(), prior.report().log_likelihood],
+            &[expected; 2],
+            1e-3,
+        );
     }
 }
 
@@ -95,7 +99,8 @@ fn experts_count_as_optimal_unless_the_logs_say_otherwise() {
 #[test]
 fn candidates_that_the_logs_cannot_tell_apart_keep_the_references_proportions() {
     let mdps = Mdps::bandits(&[[0.9, 0.1], [0.6, 0.5], [0.1, 0.9]]);
-    let model = mdps.with_spec(|spec| Model::candidates(&CandidatesSpec { reference_weights: &[1.0, 3.0, 4.0], ..spec }));
+    let model =
+        mdps.with_spec(|spec| Model::candidates(&CandidatesSpec { reference_weights: &[1.0, 3.0, 4.0], ..spec }));
     let (model, paths) = (model.unwrap(), pulls(&[80, 20]));
     let close_fit = FitOptions { regularisation: Regularisation::Epsilon(1e-6), ..trusting(Method::MaxEntropy) };
     for options in [trusting(Method::Parametric), close_fit] {
@@ -112,7 +117,8 @@ fn a_softmax_matches_the_features_means_whatever_their_scale() {
     let (paths, expected) = (pulls(&[20, 0, 50, 80]), normalised([1.0, 2.0, 4.0, 8.0].into_iter()));
     for scale in [1.0, 1e6, 1e-20] {
         let features: Vec<f64> = (0..4).map(f64::from).flat_map(|index| [7.0, scale * index, -2.0 * index]).collect();
-        let model = Mdps::bandits(&one_hot).with_spec(|spec| Model::candidates(&CandidatesSpec { features: &features, ..spec }));
+        let model = Mdps::bandits(&one_hot)
+            .with_spec(|spec| Model::candidates(&CandidatesSpec { features: &features, ..spec }));
         assert_close(&prior_weights(&fit(&model.unwrap(), &paths, trusting(Method::Parametric))), &expected, 1e-5);
     }
 }
@@ -137,10 +143,12 @@ fn very_few_and_very_long_demonstrations_fit() {
 fn a_mask_leaves_the_choice_among_the_allowed_actions() {
     let model = Mdps::bandits(&[[0.9, 0.5, 0.3, 0.2]]).model();
     let masks = [[0, 1, 1, 0], [0, 1, 1, 1], [1, 1, 1, 1]];
-    let arrays = DemoArrays { actions: &[1; 3], observations: &[0.0; 3], masks: masks.as_flattened(), ..Default::default() };
+    let arrays =
+        DemoArrays { actions: &[1; 3], observations: &[0.0; 3], masks: masks.as_flattened(), ..Default::default() };
     let options = FitOptions { beta: Some(2.0), ..FitOptions::default() };
     let prior = Prior::fit(&model, &Demos::from_arrays(&model, &arrays).unwrap(), &options).unwrap();
-    let chances = [&[0.5, 0.3][..], &[0.5, 0.3, 0.2], &[0.5, 0.3, 0.2, 0.9]].map(|values| choice_chances(values, 2.0)[0]);
+    let chances =
+        [&[0.5, 0.3][..], &[0.5, 0.3, 0.2], &[0.5, 0.3, 0.2, 0.9]].map(|values| choice_chances(values, 2.0)[0]);
     assert_close(&[prior.report().log_likelihood], &[chances.iter().product::<f64>().ln()], 1e-5);
 }
 

@@ -139,7 +139,8 @@ impl Mdps {
             let mut shared = Random::seed_from_u64(seed);
             Mdp::new(states, actions, |_, _| {
                 let first = shared.random_range(0..states);
-                let mut number = || 0.02 + 0.96 * ((1.0 - spread) * shared.random::<f64>() + spread * own.random::<f64>());
+                let mut number =
+                    || 0.02 + 0.96 * ((1.0 - spread) * shared.random::<f64>() + spread * own.random::<f64>());
                 let weights: Vec<f64> = (0..states.min(3)).map(|_| number()).collect();
                 (normalised(weights.into_iter()).into_iter().enumerate())
                     .map(|(index, chance)| Branch { next: (first + index) % states, chance, reward: number() })
@@ -151,7 +152,9 @@ impl Mdps {
 
     /// One state and one step, with each candidate's mean reward for each arm.
     pub fn bandits<Means: AsRef<[f64]>>(means: &[Means]) -> Self {
-        let bandit = |means: &[f64]| Mdp::new(1, means.len(), |_, arm| vec![Branch { next: 0, chance: 1.0, reward: means[arm] }]);
+        let bandit = |means: &[f64]| {
+            Mdp::new(1, means.len(), |_, arm| vec![Branch { next: 0, chance: 1.0, reward: means[arm] }])
+        };
         Self { list: means.iter().map(|means| bandit(means.as_ref())).collect(), horizon: 1, reward_deviation: None }
     }
 
@@ -220,7 +223,9 @@ impl Mdps {
             let Branch { next, reward: mean, .. } = mdp.step(state, action, random);
             let (next_values, reward, terminated) = ([next as f64], self.reward(mean, random), mdp.terminals[next]);
             let next_observation = Some(Observation::new(&next_values));
-            agent.update(&Step { observation, action, reward, next_observation, terminated, ..Step::default() }).unwrap();
+            agent
+                .update(&Step { observation, action, reward, next_observation, terminated, ..Step::default() })
+                .unwrap();
             (state, total) = (next, total + mean);
             if terminated {
                 break;

@@ -91,7 +91,8 @@ fn an_experts_choices_count_as_enumeration_says() {
 fn draws_follow_the_reference_weights() {
     const DRAWS: usize = 200_000;
     let weights: Vec<f64> = (0..150).map(|index| f64::from(1 + index % 7 * (index % 5))).collect();
-    let model = varied(150, None).with_spec(|spec| Model::candidates(&CandidatesSpec { reference_weights: &weights, ..spec }));
+    let model =
+        varied(150, None).with_spec(|spec| Model::candidates(&CandidatesSpec { reference_weights: &weights, ..spec }));
     let mut agent = new_agent(&model.unwrap());
     let (mut policy, mut context, mut counts) = (Policy::new(&agent).unwrap(), [0.0], [0.0; 150]);
     for _ in 0..DRAWS {
@@ -163,7 +164,8 @@ fn forgetting_raises_the_likelihood_to_a_power() {
 
 #[test]
 fn a_wild_reward_shows_in_the_evidence_and_spares_the_weights() {
-    let mut agent = new_agent(&Mdps { reward_deviation: Some(1.0), ..Mdps::bandits(&[[0.0, 0.0], [0.0, 1.0]]) }.model());
+    let mut agent =
+        new_agent(&Mdps { reward_deviation: Some(1.0), ..Mdps::bandits(&[[0.0, 0.0], [0.0, 1.0]]) }.model());
     agent.update(&pull(1, 1.0)).unwrap();
     let weights = posterior_weights(&mut agent);
     agent.update(&pull(0, 1e30)).unwrap();
@@ -174,7 +176,8 @@ fn a_wild_reward_shows_in_the_evidence_and_spares_the_weights() {
 #[test]
 fn steps_that_the_model_cannot_read_are_refused() {
     let mut agent = new_agent(&varied(3, None).model());
-    for (step, cause) in [(pull(0, 0.5), "Bernoulli"), (Step { terminated: false, ..pull(0, 1.0) }, "next_observation")] {
+    for (step, cause) in [(pull(0, 0.5), "Bernoulli"), (Step { terminated: false, ..pull(0, 1.0) }, "next_observation")]
+    {
         let error = agent.update(&step).unwrap_err();
         assert!(error.kind() == ErrorKind::InvalidArgument && error.message().contains(cause), "{error}");
     }

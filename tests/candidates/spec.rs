@@ -29,7 +29,9 @@ fn a_candidates_own_transitions_replace_the_shared_ones() {
     assert_close(&chances, &[2.0 / 3.0, 1.0 / 3.0], 1e-12);
     agent.update(&pull(0, 1.0)).unwrap();
     assert_close(&posterior_weights(&mut agent), &[0.25, 0.25, 0.5], 1e-12);
-    agent.update(&Step { next_observation: Some(Observation::new(&[0.0])), terminated: false, ..pull(0, 1.0) }).unwrap();
+    agent
+        .update(&Step { next_observation: Some(Observation::new(&[0.0])), terminated: false, ..pull(0, 1.0) })
+        .unwrap();
     assert_close(&posterior_weights(&mut agent), &[0.5, 0.5, 0.0], 1e-12);
 }
 

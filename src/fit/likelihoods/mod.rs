@@ -121,7 +121,8 @@ impl Likelihoods {
         padded[..weights.len()].copy_from_slice(weights);
         let mut marginals = memory::filled(self.rows.len(), 0.0)?;
         let mut unassigned = &mut marginals[..];
-        let tasks = self.blocks.iter().map(|block| (block, unassigned.split_off_mut(..block.len()).unwrap_or_default()));
+        let tasks =
+            self.blocks.iter().map(|block| (block, unassigned.split_off_mut(..block.len()).unwrap_or_default()));
         let partial_sums = parallel::map(&run.stage(0.0, 0.0), tasks, |(block, marginals)| {
             let (rows, mut sums) = (&self.rows[block.clone()], memory::filled(padded_len, 0.0)?);
             let factor = |index, marginal| factor(block.start + index, marginal);
@@ -155,7 +156,8 @@ mod tests {
         let weights: Vec<f64> = (0..ATOMS).map(|atom| 1.0 + atom as f64).collect();
         let marginal = |row| (0..ATOMS).map(|atom| entry(row, atom) * weights[atom]).sum::<f64>();
         at_every_level(|| {
-            let row = |row| Row::new(1.0, &mut std::array::from_fn::<_, ATOMS, _>(|atom| entry(row, atom).ln())).unwrap();
+            let row =
+                |row| Row::new(1.0, &mut std::array::from_fn::<_, ATOMS, _>(|atom| entry(row, atom).ln())).unwrap();
             let likelihoods = Likelihoods::new(vec![0.0; ATOMS], (0..14).map(row).collect());
             let monitor = Monitor::silent();
             let factor = |row, marginal| row as f64 + marginal;
