@@ -26,6 +26,9 @@
 // Minimise the squared expected regret per unit of information gained. Not every family has it.
 #define EXPERIOR_RULE_INFORMATION_DIRECTED 1
 
+// As a transition's candidate: every one that has no transitions of its own for that state and action.
+#define EXPERIOR_EVERY_CANDIDATE 4294967295
+
 // In `experior_demo_arrays.actions`, marks a row that holds only an episode's final observation.
 #define EXPERIOR_NO_ACTION 4294967295
 
@@ -136,6 +139,55 @@ typedef struct experior_posterior_report {
     // The latest step's term in that sum. It stays low when no context fits.
     double last_log_evidence;
 } experior_posterior_report;
+
+// Finite-horizon MDPs over the same states and actions, one of which is the real one.
+//
+// An observation is a state's index, and a context is a candidate's index. Each length counts elements, not rows.
+typedef struct experior_candidates_spec {
+    // `sizeof(experior_candidates_spec)`.
+    size_t size;
+    // The number of MDPs.
+    size_t candidates;
+    // The number of states.
+    size_t states;
+    // The number of actions.
+    size_t actions;
+    // The most steps in an episode.
+    size_t horizon;
+    // A row of four for each transition, in any order: its candidate (or `EXPERIOR_EVERY_CANDIDATE`),
+    // state, action and next state. A candidate lacks an action in a state for which it has no transition.
+    const uint32_t *transitions;
+    // The length of `transitions`: four times their number.
+    size_t transitions_len;
+    // Each transition's probability; those of one candidate, state and action sum to 1. Default: each is 1.
+    const double *probabilities;
+    // The length of `probabilities`.
+    size_t probabilities_len;
+    // Each transition's mean reward.
+    const double *rewards;
+    // The length of `rewards`.
+    size_t rewards_len;
+    // The standard deviation of Gaussian rewards. Default: rewards are Bernoulli, 0 or 1.
+    double reward_deviation;
+    // The probability of starting in each state: one row for all candidates, or a row for each.
+    // Default: an episode's first state says nothing about the candidate.
+    const double *starts;
+    // The length of `starts`.
+    size_t starts_len;
+    // Non-zero for each state that ends an episode: one row for all candidates, or a row for each. Default: none does.
+    const uint8_t *terminals;
+    // The length of `terminals`.
+    size_t terminals_len;
+    // Each candidate's positive weight in the reference prior, in any unit. Default: they are equal.
+    const double *reference_weights;
+    // The length of `reference_weights`.
+    size_t reference_weights_len;
+    // A row of features for each candidate, which makes the parametric prior a softmax over them.
+    // Default: it has a free weight for each candidate.
+    const double *features;
+    // The length of `features`.
+    size_t features_len;
+} experior_candidates_spec;
 
 // Demonstrations as columns, with one row per step. Each length counts elements, not rows.
 typedef struct experior_demo_arrays {
@@ -357,6 +409,28 @@ experior_status experior_agent_memory(const struct experior_agent *agent, size_t
 
 // Frees an agent. Its policies stay valid. Accepts NULL.
 void experior_agent_free(struct experior_agent *agent);
+
+// Copies the candidates, and plans each of them. Free the model with `experior_model_free`.
+experior_status experior_model_candidates(const struct experior_candidates_spec *spec,
+                                          struct experior_model **model,
+                                          struct experior_error *error);
+
+// The number of MDPs in a candidates model.
+experior_status experior_model_candidate_count(const struct experior_model *model,
+                                               size_t *count,
+                                               struct experior_error *error);
+
+// Copies out the prior probability of each of the `len` candidates, with the reference mixed in.
+experior_status experior_prior_candidate_weights(const struct experior_prior *prior,
+                                                 double *weights,
+                                                 size_t len,
+                                                 struct experior_error *error);
+
+// Copies out the posterior probability of each of the `len` candidates.
+experior_status experior_agent_candidate_weights(struct experior_agent *agent,
+                                                 double *weights,
+                                                 size_t len,
+                                                 struct experior_error *error);
 
 // Copies demonstrations from arrays. Free them with `experior_demos_free`.
 experior_status experior_demos_from_arrays(const struct experior_model *model,
