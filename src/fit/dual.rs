@@ -9,7 +9,7 @@ use crate::error::Result;
 use crate::math::slices::{add_scaled, dot, softmax};
 use crate::memory::{collect, copied, filled};
 
-const MAX_NEWTON_STEPS: u64 = 200;
+const MAX_NEWTON_STEPS: u64 = 300;
 const MAX_CONJUGATE_STEPS: usize = 500;
 /// The ratio between successive values of `λ`; each solution starts the next.
 pub(super) const PATH_RATIO: f64 = 3.0;
@@ -21,11 +21,15 @@ const PATH_TOLERANCE: f64 = 0.1;
 pub(super) const GREATEST_LAMBDA: f64 = 1e9;
 /// Smaller weights are 0 in the products, which keeps subnormal numbers out of them.
 const NEGLIGIBLE: f64 = 1e-200;
+/// A start is easy if no demonstration's marginal is further than this below its best atom's likelihood, in nats.
+const SAFE_DEPTH: f64 = 14.0;
 
 /// The dual for one set of counts, followed along changing `λ`.
 pub(super) struct Dual<'a> {
     likelihoods: &'a Likelihoods,
     log_reference: &'a [f64],
+    /// The power to which the reference is raised: 1, except in [`Self::begin`].
+    sharpness: f64,
     /// `p_i`; demonstrations with a share of 0 are held out and keep `α_i = 0`.
     shares: Vec<f64>,
     /// The solution before this one, as `λ` and `α`, for extrapolation.
@@ -78,6 +82,7 @@ impl<'a> Dual<'a> {
         Ok(Self {
             likelihoods,
             log_reference,
+            sharpness: 1.0,
             previous: (0.0, Vec::new()),
             gradient_shifts: Vec::new(),
             lambda: 0.0,
@@ -104,7 +109,11 @@ impl<'a> Dual<'a> {
         loop {
             run.progress(self.lambda.ln_1p() / lambda.ln_1p())?;
             let next = lambda.min(1.0_f64.max(self.lambda * PATH_RATIO * 1.001));
-            self.predict(run, next)?;
+            if self.lambda == 0.0 {
+                self.begin(run, next)?;
+            } else if next != self.lambda {
+                self.predict(next)?;
+            }
             self.correct(run, if next == lambda { tolerance } else { PATH_TOLERANCE })?;
             if next == lambda || self.residual > PATH_TOLERANCE {
                 return Ok(());
@@ -112,25 +121,40 @@ impl<'a> Dual<'a> {
         }
     }
 
-    /// Guesses the multipliers at a new `λ`.
-    fn predict(&mut self, run: &FitRun, lambda: f64) -> Result<()> {
-        if lambda == self.lambda {
-            return Ok(());
+    /// Guesses the multipliers at the first `λ`.
+    ///
+    /// Newton's method crawls where the reference all but rules a demonstration out. The reference is then flattened,
+    /// and sharpened again by steps.
+    fn begin(&mut self, run: &FitRun, lambda: f64) -> Result<()> {
+        let included = self.marginals.iter().zip(&self.shares).filter(|(_, share)| **share > 0.0);
+        let depth = -included.fold(1.0, |least, (marginal, _)| marginal.min(least)).max(NEGLIGIBLE).ln();
+        while self.sharpness * depth > SAFE_DEPTH {
+            self.sharpness /= 2.0;
         }
-        let guess = if self.lambda == 0.0 {
-            // One EM step gives marginals of the right size even where the reference is far off.
-            let mut weights = self.likelihoods.combine(run, &self.over_marginals(1.0, &self.marginals)?)?;
-            weights.iter_mut().zip(&self.weights).for_each(|(weight, reference)| *weight *= reference);
-            self.over_marginals(lambda, &self.likelihoods.marginals(run, &weights)?)?
-        } else {
-            // For large λ the multipliers grow along a line.
-            let (earlier_lambda, earlier) = &self.previous;
-            let reach = (lambda - self.lambda) / (self.lambda - earlier_lambda);
-            let floor = 0.25 * (lambda / self.lambda).min(1.0);
-            collect(
-                self.multipliers.iter().zip(earlier).map(|(now, then)| (now + reach * (now - then)).max(floor * now)),
-            )?
-        };
+        if self.sharpness < 1.0 {
+            self.evaluate(run)?;
+        }
+        // One EM step gives marginals of the right size.
+        let mut weights = self.likelihoods.combine(run, &self.over_marginals(1.0, &self.marginals)?)?;
+        weights.iter_mut().zip(&self.weights).for_each(|(weight, reference)| *weight *= reference);
+        let guess = self.over_marginals(lambda, &self.likelihoods.marginals(run, &weights)?)?;
+        self.previous = (0.0, std::mem::replace(&mut self.multipliers, guess));
+        self.lambda = lambda;
+        while self.sharpness < 1.0 {
+            self.correct(run, PATH_TOLERANCE)?;
+            self.sharpness *= 2.0;
+            self.multipliers.iter_mut().for_each(|multiplier| *multiplier *= 2.0);
+        }
+        Ok(())
+    }
+
+    /// Guesses the multipliers at a later `λ`. For large `λ` they grow along a line.
+    fn predict(&mut self, lambda: f64) -> Result<()> {
+        let (earlier_lambda, earlier) = &self.previous;
+        let reach = (lambda - self.lambda) / (self.lambda - earlier_lambda);
+        let floor = 0.25 * (lambda / self.lambda).min(1.0);
+        let pairs = self.multipliers.iter().zip(earlier);
+        let guess = collect(pairs.map(|(now, then)| (now + reach * (now - then)).max(floor * now)))?;
         self.previous = (self.lambda, std::mem::replace(&mut self.multipliers, guess));
         self.lambda = lambda;
         Ok(())
@@ -164,7 +188,7 @@ impl<'a> Dual<'a> {
     /// Computes the prior, the marginals and the residual from the multipliers alone.
     fn evaluate(&mut self, run: &FitRun) -> Result<()> {
         self.log_weights = self.likelihoods.combine(run, &self.multipliers)?;
-        add_scaled(&mut self.log_weights, 1.0, self.log_reference);
+        add_scaled(&mut self.log_weights, self.sharpness, self.log_reference);
         self.weights.copy_from_slice(&self.log_weights);
         let log_partition = softmax(&mut self.weights);
         self.log_weights.iter_mut().for_each(|log_weight| *log_weight -= log_partition);

@@ -118,7 +118,7 @@ impl Awkward {
         };
         let matrix = (0..rows).map(|_| row()).collect();
         let counts = (0..rows).map(|_| (9.0 * generator.random::<f64>().powi(4)).exp().floor()).collect();
-        let spread = [0.0, 5.0, 100.0][seed as usize / 9 % 3];
+        let spread = [0.0, 5.0, 100.0, 400.0][seed as usize / 9 % 4];
         Self { matrix, counts, log_reference: (0..atoms).map(|_| -spread * generator.random::<f64>()).collect() }
     }
 
@@ -176,7 +176,7 @@ fn the_most_likely_weights_are_certified_or_refused() {
         // By concavity, the gradient's largest entry bounds what any other weights could gain.
         let gap = |found: mixture::Mixture| max(&problem.gradient(&found.weights)).ln();
         assert!(gap(maximise(1e-6).unwrap_or_else(|error| panic!("seed {seed}: {error}"))) <= 1e-6, "seed {seed}");
-        if seed < 9 {
+        if seed % 4 == 0 {
             match maximise(1e-30) {
                 Ok(found) => assert!(gap(found) < 1e-14),
                 Err(error) => refusals += u32::from(error.kind() == ErrorKind::NotConverged),
