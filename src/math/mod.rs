@@ -6,3 +6,4 @@ pub(crate) mod linalg;
 pub(crate) mod random;
 pub(crate) mod simd;
 pub(crate) mod slices;
+pub(crate) mod special;

@@ -1,12 +1,26 @@
-//! The bandit family.
+//! Bandits: the hidden context is a mean reward for each arm.
+//!
+//! Every prior is a mixture of *components*, in each of which the arms are independent, times an
+//! optional *tilt*. Where the tilt depends only on which arm is best, `grid` integrates the
+//! posterior by quadrature; otherwise `sampler` draws from it by rejection.
 
-use std::sync::Arc;
+mod agent;
+mod belief;
+mod choices;
+mod director;
+mod draws;
+mod fit;
+mod grid;
+mod model;
+mod policy;
+mod prior;
+mod sampler;
+mod spec;
+mod tallies;
+mod truncated;
 
-use crate::codec::Decoder;
-use crate::error::{Result, error};
+pub(crate) use model::{Bandit, MAX_ARMS, load_model};
+use prior::BanditPrior;
+pub use spec::{BanditRewards, BanditSpec};
 
 pub(crate) const NAME: &str = "bandit";
-
-pub(crate) fn load_model(_: &mut Decoder) -> Result<Arc<dyn super::Model>> {
-    Err(error!(Unsupported, "this version has no {NAME} models"))
-}

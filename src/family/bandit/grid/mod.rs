@@ -1,0 +1,291 @@
+//! Independent arms, tilted by a weight on whichever is best, integrated by quadrature.
+//!
+//! The best arm is `a`, at position `x`, with density `w_a f_a(x) Π_{b≠a} F_b(x)`. A binary tree
+//! holds that sum and product at each node of a grid, so that an update or a draw takes `O(log K)`
+//! whatever the weights. The grid is laid anew when the posterior outgrows it.
+
+mod nodes;
+mod summaries;
+
+use fearless_simd::prelude::*;
+use fearless_simd::f64x8;
+use fearless_simd_macros::simd;
+use get_size2::GetSize;
+use rand::RngExt;
+use serde::{Deserialize, Serialize};
+
+pub(super) use self::nodes::{Curve, Maximum, NODES, Nodes, Placement};
+use self::nodes::{LANES, VECTORS};
+use super::belief::Belief;
+use crate::codec::{Decoder, Encoder};
+use crate::error::{Result, ensure};
+use crate::math::random::Generator;
+use crate::math::simd::vectorised;
+use crate::memory;
+
+/// The least weight, where the greatest is 1.
+pub(super) const LEAST_WEIGHT: f64 = 1e-60;
+/// An arm is resolved while no gap between nodes holds more of it than one standard deviation does.
+const RESOLVED: f64 = 0.38;
+/// A Bernoulli arm is tabulated afresh after this many steps of its recurrence.
+const REFRESH_EVERY: u64 = 128;
+/// After this many updates without a draw, laying the grid anew is cheaper than keeping it.
+const MAX_IDLE: u32 = 256;
+
+/// What tells when a grid that draws are using must be laid anew.
+#[derive(Clone, Copy, Serialize, Deserialize, GetSize)]
+struct Watch {
+    /// The last node below which the mass was negligible, and need not be resolved.
+    floor: usize,
+    /// The largest share of an arm allowed between two nodes.
+    largest_gap: f64,
+    /// A total mass below this would show the rounding errors of the recurrence.
+    least_total: f64,
+    idle: u32,
+}
+
+#[derive(GetSize)]
+pub(super) struct Grid {
+    beliefs: Vec<Belief>,
+    weights: Vec<f64>,
+    nodes: Nodes,
+    /// The root is entry 1, the children of `i` are `2i` and `2i + 1`, and the last `K` are the arms.
+    tree: Vec<Maximum>,
+    /// The root's mass, summed over each lane of its vectors.
+    lane_totals: [f64; LANES],
+    /// Whether the tree stands for the beliefs.
+    current: bool,
+    /// Only a decision makes updates keep the tree, so that a query cannot change where later grids lie.
+    watch: Option<Watch>,
+}
+
+impl Grid {
+    /// `weights` run from [`LEAST_WEIGHT`] to 1; `None` is no tilt.
+    pub fn new(beliefs: &[Belief], weights: Option<&[f64]>) -> Result<Self> {
+        Ok(Self {
+            beliefs: memory::copied(beliefs)?,
+            weights: weights.map_or_else(|| memory::filled(beliefs.len(), 1.0), memory::copied)?,
+            nodes: Nodes::new(Placement::default(), beliefs[0]),
+            tree: memory::filled(2 * beliefs.len(), Maximum::ZERO)?,
+            lane_totals: [0.0; LANES],
+            current: false,
+            watch: None,
+        })
+    }
+
+    pub fn beliefs(&self) -> &[Belief] {
+        &self.beliefs
+    }
+
+    pub fn replace_beliefs(&mut self, belief_of: impl Fn(usize) -> Belief) {
+        self.beliefs.iter_mut().enumerate().for_each(|(arm, belief)| *belief = belief_of(arm));
+        (self.current, self.watch) = (false, None);
+    }
+
+    /// Takes an arm's belief after one more reward.
+    #[inline]
+    pub fn update(&mut self, arm: usize, belief: Belief) {
+        let before = std::mem::replace(&mut self.beliefs[arm], belief);
+        self.current = self.watch.is_some() && vectorised!(simd => follow(simd, self, arm, before));
+        if !self.current {
+            self.watch = None;
+        }
+    }
+
+    /// Has updates keep the tree current, as is worthwhile between decisions.
+    #[inline]
+    pub fn keep(&mut self) {
+        match &mut self.watch {
+            Some(watch) => watch.idle = 0,
+            None => self.start_watching(),
+        }
+    }
+
+    /// Draws the best arm, and the node near which it lies, with a fraction for how near.
+    #[inline]
+    pub fn draw(&mut self, generator: &mut Generator) -> (usize, f64) {
+        self.keep();
+        let root = &self.tree[1].mass;
+        let mut target = generator.random::<f64>() * self.total();
+        let lane = pick(&mut target, self.lane_totals);
+        let node = lane + LANES * pick::<VECTORS>(&mut target, std::array::from_fn(|vector| root[vector * LANES + lane]));
+
+        let mut entry = 1;
+        while entry < self.beliefs.len() {
+            let (left, right) = (&self.tree[2 * entry], &self.tree[2 * entry + 1]);
+            let (left, right) = (left.mass[node] * right.below[node], right.mass[node] * left.below[node]);
+            entry = 2 * entry + usize::from(generator.random::<f64>() * (left + right) > left);
+        }
+        (entry - self.beliefs.len(), node as f64 + generator.random::<f64>() - 0.5)
+    }
+
+    /// Turns the node of a draw into a position.
+    pub fn placement(&self) -> Placement {
+        self.nodes.placement
+    }
+
+    /// Makes the tree stand for the beliefs.
+    fn prepare(&mut self) {
+        if self.current {
+            return;
+        }
+        let least_weight = self.weights.iter().copied().fold(1.0, f64::min);
+        self.lay(Placement::around(&self.beliefs, least_weight));
+    }
+
+    /// Tabulates all arms on the given nodes.
+    pub fn lay(&mut self, placement: Placement) {
+        self.nodes = Nodes::new(placement, self.beliefs[0]);
+        let leaves = &mut self.tree[self.beliefs.len()..];
+        for (arm, (&belief, &weight)) in self.beliefs.iter().zip(&self.weights).enumerate() {
+            if arm > 0 && belief == self.beliefs[arm - 1] && weight < 1e30 * self.weights[arm - 1] {
+                let (below, factor) = (leaves[arm - 1].below, weight / self.weights[arm - 1]);
+                leaves[arm] = Maximum { below, mass: Curve(leaves[arm - 1].mass.map(|mass| mass * factor)) };
+            } else {
+                self.nodes.tabulate(belief, weight, &mut leaves[arm]);
+            }
+        }
+        self.combine_all();
+    }
+
+    fn combine_all(&mut self) {
+        #[simd]
+        fn kernel<S: Simd>(simd: S, grid: &mut Grid) {
+            for entry in (1..grid.beliefs.len()).rev() {
+                combine(simd, &mut grid.tree, entry);
+            }
+            grid.lane_totals = lane_totals(simd, &grid.tree[1].mass);
+        }
+        vectorised!(simd => kernel(simd, self));
+        self.current = true;
+    }
+
+    #[cold]
+    fn start_watching(&mut self) {
+        self.prepare();
+        let total = self.total();
+        let floor = self.tree[1].below.iter().rposition(|&below| below <= 1e-6 * total).unwrap_or(0);
+        let leaves = &self.tree[self.beliefs.len()..];
+        let worst = vectorised!(simd => leaves.iter().fold(0.0, |worst, leaf| largest_gap(simd, &leaf.below, floor).max(worst)));
+        // Where even a fresh grid leaves an arm unresolved, laying it again at once would not help.
+        self.watch = Some(Watch { floor, largest_gap: RESOLVED.max(1.2 * worst).min(0.9), least_total: 1e-6 * total, idle: 0 });
+    }
+
+    #[inline(always)]
+    fn total(&self) -> f64 {
+        let [a, b, c, d, e, f, g, h] = self.lane_totals;
+        ((a + b) + (c + d)) + ((e + f) + (g + h))
+    }
+
+    /// Saves the arms' tables if draws are using them: the recurrence's rounding cannot be rebuilt.
+    pub fn save(&self, output: &mut Encoder) -> Result<()> {
+        output.put(&self.watch)?;
+        if self.watch.is_some() {
+            output.put(&self.nodes.placement)?;
+            for leaf in &self.tree[self.beliefs.len()..] {
+                output.put(&(&leaf.below[..], &leaf.mass[..]))?;
+            }
+        }
+        Ok(())
+    }
+
+    pub fn restore(&mut self, input: &mut Decoder) -> Result<()> {
+        self.watch = input.take()?;
+        let Some(watch) = self.watch else { return Ok(()) };
+        let placement: Placement = input.take()?;
+        let mut valid = placement.is_valid() && watch.floor < NODES && watch.idle <= MAX_IDLE;
+        self.nodes = Nodes::new(placement, self.beliefs[0]);
+        for leaf in &mut self.tree[self.beliefs.len()..] {
+            input.fill("a table", &mut leaf.below[..])?;
+            input.fill("a table", &mut leaf.mass[..])?;
+            valid &= leaf.below.iter().all(|below| (0.0..=1.0).contains(below)) && leaf.mass.iter().all(|mass| (0.0..1e30).contains(mass));
+        }
+        self.combine_all();
+        ensure!(valid, InvalidFile, "the tables of the posterior are impossible");
+        Ok(())
+    }
+}
+
+/// Brings the tree up to an arm's new belief, and says whether the grid still serves.
+#[simd]
+fn follow<S: Simd>(simd: S, grid: &mut Grid, arm: usize, before: Belief) -> bool {
+    let Grid { beliefs, weights, nodes, tree, watch: Some(watch), .. } = grid else { return false };
+    let mut entry = beliefs.len() + arm;
+    let leaf = &mut tree[entry];
+    match (before, beliefs[arm]) {
+        (before, after) if before == after => {}
+        // I_x(a + 1, b) = I_x(a, b) − density / a, and likewise for b with the other sign.
+        (Belief::Beta { a, b }, Belief::Beta { a: new_a, .. }) if !((a + b) as u64).is_multiple_of(REFRESH_EVERY) => {
+            let (shape, sign, factors) = if new_a > a { (a, -1.0, &nodes.values) } else { (b, 1.0, &nodes.complements) };
+            let (shift, growth) = (sign / (shape * weights[arm]), (a + b) / shape);
+            for vector in 0..VECTORS {
+                let mass = leaf.mass.load(simd, vector);
+                let below = (mass * nodes.inverse_widths.load(simd, vector)).mul_add(shift, leaf.below.load(simd, vector));
+                leaf.below.store_flushed(vector, below.min(1.0));
+                leaf.mass.store_flushed(vector, mass * factors.load(simd, vector) * growth);
+            }
+        }
+        (_, after) => nodes.tabulate(after, weights[arm], leaf),
+    }
+    while entry > 1 {
+        entry /= 2;
+        combine(simd, tree, entry);
+    }
+    watch.idle += 1;
+    let watch = *watch;
+    grid.lane_totals = lane_totals(simd, &grid.tree[1].mass);
+    let (root, total) = (&grid.tree[1], grid.total());
+    watch.idle < MAX_IDLE
+        && total >= watch.least_total
+        && root.below[watch.floor] <= 1e-3 * total
+        && root.below[NODES - 1] > 0.999
+        && root.mass[NODES - 1] <= 1e-5 * total
+        && largest_gap(simd, &grid.tree[grid.beliefs.len() + arm].below, watch.floor) <= watch.largest_gap
+}
+
+/// Recomputes an entry of the tree from its children.
+#[inline(always)]
+fn combine<S: Simd>(simd: S, tree: &mut [Maximum], entry: usize) {
+    let (parents, children) = tree.split_at_mut(2 * entry);
+    let (parent, left, right) = (&mut parents[entry], &children[0], &children[1]);
+    for vector in 0..VECTORS {
+        let (left_below, right_below) = (left.below.load(simd, vector), right.below.load(simd, vector));
+        let mass = left.mass.load(simd, vector).mul_add(right_below, right.mass.load(simd, vector) * left_below);
+        parent.below.store_flushed(vector, left_below * right_below);
+        parent.mass.store_flushed(vector, mass);
+    }
+}
+
+#[inline(always)]
+fn lane_totals<S: Simd>(simd: S, curve: &Curve) -> [f64; LANES] {
+    let mut totals = curve.load(simd, 0);
+    for vector in 1..VECTORS {
+        totals += curve.load(simd, vector);
+    }
+    totals.to_array()
+}
+
+/// The largest rise of a distribution function between two nodes, from node `floor` on.
+#[inline(always)]
+fn largest_gap<S: Simd>(simd: S, below: &Curve, floor: usize) -> f64 {
+    let mut largest = f64x8::splat(simd, 0.0);
+    let mut previous = largest;
+    for vector in 0..VECTORS {
+        let current = below.load(simd, vector).max(below[floor]) - below[floor];
+        largest = largest.max(current - previous.slide::<{ LANES - 1 }>(current));
+        previous = current;
+    }
+    largest.reduce_max()
+}
+
+/// The index at which the running sum of `shares` passes `target`, which is left relative to that share.
+#[inline(always)]
+fn pick<const N: usize>(target: &mut f64, shares: [f64; N]) -> usize {
+    let mut starts = [0.0; N];
+    for index in 1..N {
+        starts[index] = starts[index - 1] + shares[index - 1];
+    }
+    let index = starts[1..].iter().map(|start| usize::from(start < target)).sum::<usize>();
+    *target -= starts[index];
+    index
+}
