@@ -15,7 +15,10 @@ const PULLS: usize = 1500;
 
 /// Arms with lower numbers tend to be better.
 fn draw_means(random: &mut Pcg64Mcg, means: &mut [f64]) {
-    means.iter_mut().enumerate().for_each(|(arm, mean)| *mean = random.random::<f64>() * (0.7 + 0.3 / (1 + arm) as f64));
+    means
+        .iter_mut()
+        .enumerate()
+        .for_each(|(arm, mean)| *mean = random.random::<f64>() * (0.7 + 0.3 / (1 + arm) as f64));
 }
 
 struct Coins {
@@ -60,24 +63,36 @@ fn main() {
     let bernoulli = |arms| experior_bandit_spec { arms, ..defaults() };
     let learned = |arms| experior_bandit_spec { rewards: EXPERIOR_BANDIT_GAUSSIAN, ..bernoulli(arms) };
     let (mean, deviation) = (&0.4, &0.25);
-    let given = experior_bandit_spec { means: mean, means_len: 1, deviations: deviation, deviations_len: 1, noise: 0.5, ..learned(10) };
+    let given = experior_bandit_spec {
+        means: mean,
+        means_len: 1,
+        deviations: deviation,
+        deviations_len: 1,
+        noise: 0.5,
+        ..learned(10)
+    };
     let usual = |name: &str, spec| workload(name, spec, 500, 1);
     let fitted = |name, fit_options| Workload { fit_options, ..usual(name, bernoulli(10)) };
     let parametric = experior_fit_options { method: EXPERIOR_METHOD_PARAMETRIC, ..defaults() };
-    let directed = experior_agent_options { rule: EXPERIOR_RULE_INFORMATION_DIRECTED, remaining_steps: PULLS as u32, ..defaults() };
+    let directed = experior_agent_options {
+        rule: EXPERIOR_RULE_INFORMATION_DIRECTED,
+        remaining_steps: PULLS as u32,
+        ..defaults()
+    };
 
-    let workloads = [2, 10, 100, 10_000].map(|arms| usual(&format!("bandit {arms} arms"), bernoulli(arms))).into_iter().chain([
-        workload("bandit million experts", bernoulli(10), 1_000_000, 1),
-        workload("bandit 20 choices each", bernoulli(10), 500, 20),
-        fitted("bandit parametric", parametric),
-        fitted("bandit finite beta", experior_fit_options { beta: 10.0, ..defaults() }),
-        fitted("bandit finite beta parametric", experior_fit_options { beta: 10.0, ..parametric }),
-        usual("bandit gaussian given", given),
-        usual("bandit gaussian learned", learned(10)),
-        usual("bandit gaussian learned 100 arms", learned(100)),
-        Workload { mask: [0, 1].repeat(5), ..usual("bandit masked", bernoulli(10)) },
-        Workload { agent_options: directed, ..usual("bandit directed", bernoulli(10)) },
-    ]);
+    let workloads =
+        [2, 10, 100, 10_000].map(|arms| usual(&format!("bandit {arms} arms"), bernoulli(arms))).into_iter().chain([
+            workload("bandit million experts", bernoulli(10), 1_000_000, 1),
+            workload("bandit 20 choices each", bernoulli(10), 500, 20),
+            fitted("bandit parametric", parametric),
+            fitted("bandit finite beta", experior_fit_options { beta: 10.0, ..defaults() }),
+            fitted("bandit finite beta parametric", experior_fit_options { beta: 10.0, ..parametric }),
+            usual("bandit gaussian given", given),
+            usual("bandit gaussian learned", learned(10)),
+            usual("bandit gaussian learned 100 arms", learned(100)),
+            Workload { mask: [0, 1].repeat(5), ..usual("bandit masked", bernoulli(10)) },
+            Workload { agent_options: directed, ..usual("bandit directed", bernoulli(10)) },
+        ]);
     workloads.for_each(|workload| workload.measure(&mut criterion));
     criterion.final_summary();
 }

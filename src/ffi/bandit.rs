@@ -61,10 +61,15 @@ pub unsafe extern "C" fn experior_model_bandit(
             memory::copied(array(values, len, name)?)
         };
         let (alphas, betas) = (list(raw.alphas, raw.alphas_len, "alphas")?, list(raw.betas, raw.betas_len, "betas")?);
-        let (means, deviations) = (list(raw.means, raw.means_len, "means")?, list(raw.deviations, raw.deviations_len, "deviations")?);
+        let (means, deviations) =
+            (list(raw.means, raw.means_len, "means")?, list(raw.deviations, raw.deviations_len, "deviations")?);
         let noise = given(raw.noise);
         let rewards = if pointer::flag(raw.rewards, "rewards")? {
-            ensure!(alphas.is_empty() && betas.is_empty(), InvalidArgument, "alphas and betas apply only to Bernoulli rewards");
+            ensure!(
+                alphas.is_empty() && betas.is_empty(),
+                InvalidArgument,
+                "alphas and betas apply only to Bernoulli rewards"
+            );
             BanditRewards::Gaussian { means, deviations, noise }
         } else {
             let unset = means.is_empty() && deviations.is_empty() && noise.is_none();

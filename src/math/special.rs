@@ -1,7 +1,7 @@
 //! The normal and Beta distribution functions, with full relative accuracy in the lower tail.
 
-use fearless_simd::prelude::*;
 use fearless_simd::f64x8;
+use fearless_simd::prelude::*;
 
 use super::elementary::{exp, polynomial};
 
@@ -21,8 +21,16 @@ pub(crate) fn ln_beta(a: f64, b: f64) -> f64 {
 pub(crate) fn normal_cdf_and_density<S: Simd>(z: f64x8<S>) -> (f64x8<S>, f64x8<S>) {
     // A Chebyshev fit to ln(erfc(x) · e^(x²) / t), in t = 1 / (1 + x / 2).
     const FIT: [f64; 10] = [
-        0.170_872_77, -0.822_152_23, 1.488_515_87, -1.135_203_98, 0.278_868_07, -0.186_288_06, 0.096_784_18,
-        0.374_091_96, 1.000_023_68, -1.265_512_23,
+        0.170_872_77,
+        -0.822_152_23,
+        1.488_515_87,
+        -1.135_203_98,
+        0.278_868_07,
+        -0.186_288_06,
+        0.096_784_18,
+        0.374_091_96,
+        1.000_023_68,
+        -1.265_512_23,
     ];
     let t = z.abs().mul_add(0.5 * std::f64::consts::FRAC_1_SQRT_2, 1.0).recip();
     let bell = exp(z * z * -0.5);
@@ -66,7 +74,8 @@ pub(crate) fn beta_cdf<S: Simd, const N: usize>(
             let lower = x.simd_le(middle);
             let [mut above_before, mut above, mut below_before, mut below] = states[index];
             for [even_lower, even_upper, odd_lower, odd_upper] in terms {
-                let (even, odd) = (lower.select(x * even_lower, y * even_upper), lower.select(x * odd_lower, y * odd_upper));
+                let (even, odd) =
+                    (lower.select(x * even_lower, y * even_upper), lower.select(x * odd_lower, y * odd_upper));
                 (above_before, below_before) = (even.mul_add(above_before, above), even.mul_add(below_before, below));
                 (above, below) = (odd.mul_add(above, above_before), odd.mul_add(below, below_before));
             }
@@ -115,7 +124,10 @@ mod tests {
                         beta_cdf(simd, (a, b), &x, &y, &density)[0][0]
                     });
                     let expected = Beta::new(a, b).unwrap().cdf(x);
-                    assert!((cdf - expected).abs() <= 1e-8 * expected + 1e-300, "{cdf} against {expected} for {a}, {b}, {x}");
+                    assert!(
+                        (cdf - expected).abs() <= 1e-8 * expected + 1e-300,
+                        "{cdf} against {expected} for {a}, {b}, {x}"
+                    );
                 }
             }
         });

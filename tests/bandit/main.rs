@@ -1,4 +1,108 @@
 //! The bandit family, through the public interface.
 
+mod field;
+mod fits;
+mod posterior;
 #[path = "../support/mod.rs"]
 mod support;
+
+use experior::*;
+use rand::RngExt;
+use support::case::{Case, Outcome};
+
+const MEANS: [f64; 4] = [0.5, 0.3, 0.6, 0.1];
+
+/// One expert for each vote.
+fn votes(model: &Model, counts: &[usize]) -> Demos {
+    let actions: Vec<u32> = (0..).zip(counts).flat_map(|(arm, &count)| vec![arm; count]).collect();
+    Demos::from_arrays(model, &DemoArrays { actions: &actions, ..DemoArrays::default() }).unwrap()
+}
+
+fn fitted_agent(spec: &BanditSpec, counts: &[usize], options: &FitOptions) -> Agent {
+    let model = Model::bandit(spec).unwrap();
+    Agent::new(&Prior::fit(&model, &votes(&model, counts), options).unwrap(), 1, &AgentOptions::default()).unwrap()
+}
+
+fn pull(action: usize, reward: f64) -> Step<'static> {
+    Step { action, reward, ..Step::default() }
+}
+
+/// Shows the agent each arm's successes and failures.
+fn observe(agent: &mut Agent, tallies: &[(usize, usize)]) {
+    for (arm, &(successes, failures)) in tallies.iter().enumerate() {
+        agent.update_batch((0..successes + failures).map(|index| pull(arm, (index < successes).into()))).unwrap();
+    }
+}
+
+fn chances(agent: &mut Agent) -> Vec<f64> {
+    let mut chances = vec![0.0; agent.prior().model().actions()];
+    agent.action_probabilities(&Observation::default(), &mut chances).unwrap();
+    chances
+}
+
+/// Plays, and returns the arms pulled.
+fn play(agent: &mut Agent, pulls: usize, mut reward: impl FnMut(usize) -> f64) -> Vec<usize> {
+    let mut policy = Policy::new(agent).unwrap();
+    let mut play_one = || {
+        agent.sample_policy(&mut policy).unwrap();
+        let arm = policy.act(&Observation::default()).unwrap();
+        agent.update(&pull(arm, reward(arm))).unwrap();
+        arm
+    };
+    (0..pulls).map(|_| play_one()).collect()
+}
+
+#[track_caller]
+fn assert_close(found: &[f64], expected: &[f64], tolerance: f64) {
+    let close = found.iter().zip(expected).all(|(found, expected)| (found - expected).abs() <= tolerance);
+    assert!(close && found.len() == expected.len(), "{found:?} against {expected:?}");
+}
+
+fn case(name: &'static str) -> Case {
+    Case {
+        name,
+        model: || Model::bandit(&BanditSpec::bernoulli(4)).unwrap(),
+        demos: |model| votes(model, &[20, 8, 12, 0]),
+        fit_options: FitOptions::default(),
+        agent_options: AgentOptions::default(),
+        has_callbacks: false,
+        horizon: 1,
+        start: |_| Vec::new(),
+        step: |random, _, arm| Outcome { reward: random.random_bool(MEANS[arm]).into(), next: Vec::new(), terminated: true },
+    }
+}
+
+fn gaussian_case(name: &'static str, model: fn() -> Model) -> Case {
+    Case {
+        model,
+        step: |random, _, arm| Outcome { reward: MEANS[arm] + random.random::<f64>(), next: Vec::new(), terminated: true },
+        ..case(name)
+    }
+}
+
+fn parametric() -> FitOptions {
+    FitOptions { method: Method::Parametric, ..FitOptions::default() }
+}
+
+fn known_units(arms: usize, mean: f64, deviation: f64, noise: f64) -> BanditSpec {
+    BanditSpec { arms, rewards: BanditRewards::Gaussian { means: vec![mean], deviations: vec![deviation], noise: Some(noise) } }
+}
+
+fn directed(remaining_steps: u32) -> AgentOptions {
+    AgentOptions { rule: Rule::InformationDirected, remaining_steps, ..AgentOptions::default() }
+}
+
+conformance!(bernoulli, case("bandit"));
+conformance!(
+    softmax,
+    Case { fit_options: FitOptions { beta: Some(5.0), ..FitOptions::default() }, ..case("bandit-softmax") }
+);
+conformance!(information_directed, Case { agent_options: directed(2000), ..case("bandit-directed") });
+conformance!(learned_units, gaussian_case("bandit-gaussian", || Model::bandit(&BanditSpec::gaussian(4)).unwrap()));
+conformance!(
+    parametric_normal,
+    Case {
+        fit_options: parametric(),
+        ..gaussian_case("bandit-parametric", || Model::bandit(&known_units(4, 1.0, 0.3, 0.3)).unwrap())
+    }
+);

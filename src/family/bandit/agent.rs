@@ -46,7 +46,8 @@ impl BanditAgent {
     pub fn new(prior: Arc<BanditPrior>, options: &AgentOptions) -> Result<Self> {
         let (model, components) = (&prior.model, &prior.components);
         let task_steps = Some(options.remaining_steps).filter(|&steps| steps > 0);
-        let director = (options.rule == Rule::InformationDirected).then(|| Director::new(model.arms(), task_steps)).transpose()?;
+        let director =
+            (options.rule == Rule::InformationDirected).then(|| Director::new(model.arms(), task_steps)).transpose()?;
         let grids = match prior.grid_weights() {
             Some(weights) if model.keeps_arms_independent() && components.len() <= MAX_GRIDS => {
                 components.iter().map(|component| Grid::new(&component.beliefs, weights)).collect::<Result<Vec<_>>>()?
@@ -98,7 +99,13 @@ impl BanditAgent {
     }
 
     /// The posterior means and variances, standardised.
-    fn moments(&mut self, calibration: Calibration, generator: &mut Generator, means: &mut [f64], variances: &mut [f64]) {
+    fn moments(
+        &mut self,
+        calibration: Calibration,
+        generator: &mut Generator,
+        means: &mut [f64],
+        variances: &mut [f64],
+    ) {
         means.fill(0.0);
         variances.fill(0.0);
         // Pools a group with its `weight`, after groups that together have `before`.
@@ -113,10 +120,12 @@ impl BanditAgent {
             before += weight;
         }
         if self.grids.is_empty() {
-            let posterior = Posterior { prior: &self.prior, tallies: &self.tallies, calibration, weights: &self.weights };
+            let posterior =
+                Posterior { prior: &self.prior, tallies: &self.tallies, calibration, weights: &self.weights };
             self.sampler.survey(posterior, generator, |sampler, weights| {
                 for (lane, weight) in weights.into_iter().enumerate() {
-                    (0..sampler.positions.len()).for_each(|arm| pool(arm, before, weight, sampler.value(arm, lane), 0.0));
+                    (0..sampler.positions.len())
+                        .for_each(|arm| pool(arm, before, weight, sampler.value(arm, lane), 0.0));
                     before += weight;
                 }
             });
@@ -126,22 +135,20 @@ impl BanditAgent {
     /// The information-directed rule's gamble and each arm's regret, if that is the agent's rule.
     fn direct(&mut self, calibration: Calibration, generator: &mut Generator) -> Option<(Gamble, &[f64])> {
         let director = self.director.as_mut()?;
-        let Director { chances, joint_means, hazards, .. } = director;
+        let Director { chances, joint_means, parts, .. } = director;
         let arms = chances.len();
         chances.fill(0.0);
         joint_means.fill(0.0);
-        let mut add = |best: usize, chance: f64, arm: usize, mean: f64| {
-            chances[best] += if arm == best { chance } else { 0.0 };
-            joint_means[best * arms + arm] += chance * mean;
-        };
         for (grid, &weight) in self.grids.iter_mut().zip(&self.weights) {
-            grid.conditional_means(hazards, |best, chance, arm, mean| add(best, weight * chance, arm, mean));
+            grid.add_joint_means(weight, parts, chances, joint_means);
         }
         if self.grids.is_empty() {
-            let posterior = Posterior { prior: &self.prior, tallies: &self.tallies, calibration, weights: &self.weights };
+            let posterior =
+                Posterior { prior: &self.prior, tallies: &self.tallies, calibration, weights: &self.weights };
             self.sampler.survey(posterior, generator, |sampler, weights| {
                 for (lane, best) in best_arms(&sampler.positions, &[]).into_iter().enumerate() {
-                    (0..arms).for_each(|arm| add(best, weights[lane], arm, sampler.value(arm, lane)));
+                    chances[best] += weights[lane];
+(0..arms).for_each(|arm| joint_means[best * arms + arm] += weights[lane] * sampler.value(arm, lane));
                 }
             });
         }
@@ -172,8 +179,11 @@ impl Agent for BanditAgent {
         }
         match &mut self.grids[..] {
             [] => {
-                let posterior = Posterior { prior: &self.prior, tallies: &self.tallies, calibration, weights: &self.weights };
-                policy.set(Scores::Positions(calibration), |positions| self.sampler.draw(posterior, generator, positions));
+                let posterior =
+                    Posterior { prior: &self.prior, tallies: &self.tallies, calibration, weights: &self.weights };
+                policy.set(Scores::Positions(calibration), |positions| {
+                    self.sampler.draw(posterior, generator, positions)
+                });
             }
             [grid] => policy.draw_from(grid, calibration, generator),
             grids => policy.draw_from(&mut grids[categorical(generator, &self.weights, 1.0)], calibration, generator),
@@ -190,9 +200,17 @@ impl Agent for BanditAgent {
     }
 
     fn check_step(&self, &Step { reward, expert_choice, .. }: &Step) -> Result<()> {
-        ensure!(!expert_choice, Unsupported, "a bandit learns from rewards only; the linear family also learns from choices");
+        ensure!(
+            !expert_choice,
+            Unsupported,
+            "a bandit learns from rewards only; the linear family also learns from choices"
+        );
         let valid = self.prior.model.units.is_some() | (reward == 0.0) | (reward == 1.0);
-        ensure!(valid, InvalidArgument, "reward is {reward:?}, but Bernoulli rewards are 0 or 1; for others, make the model Gaussian");
+        ensure!(
+            valid,
+            InvalidArgument,
+            "reward is {reward:?}, but Bernoulli rewards are 0 or 1; for others, make the model Gaussian"
+        );
         Ok(())
     }
 
@@ -227,7 +245,12 @@ impl Agent for BanditAgent {
         Ok(())
     }
 
-    fn action_probabilities(&mut self, generator: &mut Generator, observation: &Observation, chances: &mut [f64]) -> Result<Exactness> {
+    fn action_probabilities(
+        &mut self,
+        generator: &mut Generator,
+        observation: &Observation,
+        chances: &mut [f64],
+    ) -> Result<Exactness> {
         let calibration = self.weigh();
         let exact = !self.grids.is_empty() && (self.director.is_some() || !observation.mask.contains(&0));
         chances.fill(0.0);
@@ -244,7 +267,8 @@ impl Agent for BanditAgent {
                 chances.iter_mut().zip(grid.best_chances()).for_each(|(total, chance)| *total += weight * chance);
             }
         } else {
-            let posterior = Posterior { prior: &self.prior, tallies: &self.tallies, calibration, weights: &self.weights };
+            let posterior =
+                Posterior { prior: &self.prior, tallies: &self.tallies, calibration, weights: &self.weights };
             self.sampler.survey(posterior, generator, |sampler, weights| {
                 let best = best_arms(&sampler.positions, observation.mask);
                 (0..WIDTH).for_each(|lane| chances[best[lane]] += weights[lane]);
@@ -273,7 +297,11 @@ impl Agent for BanditAgent {
         self.tallies.restore(input)?;
         self.rebuild();
         input.fill("the components' weights", &mut self.log_weights)?;
-        ensure!(self.log_weights.iter().all(|log_weight| log_weight.abs() < 1e200), InvalidFile, "a component's weight is impossible");
+        ensure!(
+            self.log_weights.iter().all(|log_weight| log_weight.abs() < 1e200),
+            InvalidFile,
+            "a component's weight is impossible"
+        );
         let remaining_steps = input.take()?;
         if let Some(director) = &mut self.director {
             director.remaining_steps = remaining_steps;

@@ -136,7 +136,9 @@ impl Belief {
         };
         let [other_a, other_b] = other.coefficients();
         let total = digamma(a + b);
-        other.log_normaliser() - self.log_normaliser() + (a - other_a) * (digamma(a) - total) + (b - other_b) * (digamma(b) - total)
+        other.log_normaliser() - self.log_normaliser()
+            + (a - other_a) * (digamma(a) - total)
+            + (b - other_b) * (digamma(b) - total)
     }
 
     /// The belief at two free coordinates, which are 0 here and in which a step of 1 is a sizeable change.
@@ -146,7 +148,9 @@ impl Belief {
                 let tilt = 0.5 * shift * self.peak().1.min(1.5);
                 Self::Beta { a: a * (tilt - spread).exp(), b: b * (-tilt - spread).exp() }
             }
-            Self::Normal { mean, deviation } => Self::Normal { mean: mean + shift * deviation, deviation: deviation * (0.5 * spread).exp() },
+            Self::Normal { mean, deviation } => {
+                Self::Normal { mean: mean + shift * deviation, deviation: deviation * (0.5 * spread).exp() }
+            }
         }
         .clamped()
     }

@@ -1,7 +1,7 @@
 //! The experts' choices, and their likelihood under drawn contexts.
 
-use fearless_simd::prelude::*;
 use fearless_simd::f32x16;
+use fearless_simd::prelude::*;
 use get_size2::GetSize;
 
 use super::belief::Belief;
@@ -30,7 +30,8 @@ pub(super) struct Choices(Vec<Offer>);
 
 impl Choices {
     pub fn new(episode: Episode) -> Result<Self> {
-        let mut decisions = memory::collect(episode.decisions().map(|decision| (decision.observation.mask, decision.action as u32)))?;
+        let mut decisions =
+            memory::collect(episode.decisions().map(|decision| (decision.observation.mask, decision.action as u32)))?;
         decisions.sort_unstable();
         let mut offers = Vec::new();
         for same_mask in decisions.chunk_by(|left, right| left.0 == right.0) {
@@ -71,7 +72,9 @@ impl Choices {
         // Rank from the top: an arm may go next once no remaining choice has passed it over.
         let passed_over = |offer: &'_ Offer, visit: &mut dyn FnMut(usize)| {
             let all = 0..arms as u32 * u32::from(offer.allowed.is_empty());
-            all.chain(offer.allowed.iter().copied()).filter(|&arm| arm != offer.picks[0].0).for_each(|arm| visit(arm as usize));
+            all.chain(offer.allowed.iter().copied())
+                .filter(|&arm| arm != offer.picks[0].0)
+                .for_each(|arm| visit(arm as usize));
         };
         let mut losses = memory::filled(arms, 0_usize)?;
         self.0.iter().for_each(|offer| passed_over(offer, &mut |arm| losses[arm] += 1));
@@ -97,9 +100,11 @@ impl Choices {
         let mut total = f32x16::splat(simd, 0.0);
         for Offer { allowed, picks } in &self.0 {
             let on_offer = allowed.iter().map(|&arm| &log_chances[arm as usize]);
-            let [highest, log_sum] = if allowed.is_empty() { [f32x16::splat(simd, 0.0); 2] } else { normaliser(simd, on_offer) };
+            let [highest, log_sum] =
+                if allowed.is_empty() { [f32x16::splat(simd, 0.0); 2] } else { normaliser(simd, on_offer) };
             for &(arm, times) in picks {
-                total = (f32x16::load_array_ref(simd, &log_chances[arm as usize]) - highest - log_sum).mul_add(times as f32, total);
+                total = (f32x16::load_array_ref(simd, &log_chances[arm as usize]) - highest - log_sum)
+                    .mul_add(times as f32, total);
             }
         }
         total
@@ -124,10 +129,17 @@ impl Choices {
 
 /// Each arm's log-chance of being chosen from all arms, at `rationality` per unit of a belief.
 #[inline(always)]
-pub(super) fn log_chances<S: Simd>(simd: S, kind: Belief, rationality: f64, positions: &[Lanes], log_chances: &mut [Lanes]) {
+pub(super) fn log_chances<S: Simd>(
+    simd: S,
+    kind: Belief,
+    rationality: f64,
+    positions: &[Lanes],
+    log_chances: &mut [Lanes],
+) {
     for (score, lanes) in log_chances.iter_mut().zip(positions) {
         let lanes = f32x16::load_array_ref(simd, lanes);
-        let scaled = if rationality < SHARPEST { values_at(kind, lanes) * rationality as f32 } else { lanes * SHARPEST as f32 };
+        let scaled =
+            if rationality < SHARPEST { values_at(kind, lanes) * rationality as f32 } else { lanes * SHARPEST as f32 };
         scaled.store_array(score);
     }
     let [highest, log_sum] = normaliser(simd, log_chances.iter());

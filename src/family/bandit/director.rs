@@ -2,7 +2,8 @@
 
 use get_size2::GetSize;
 
-use super::grid::Curve;
+use super::grid::Part;
+use crate::data::Observation;
 use crate::error::{Result, check_count};
 use crate::memory;
 
@@ -23,11 +24,14 @@ pub(super) struct Director {
     pub chances: Vec<f64>,
     /// Row `a`, column `b`: the chance that `a` is best, times `b`'s mean in that case.
     pub joint_means: Vec<f64>,
-    pub hazards: Vec<Curve>,
+    pub parts: Vec<Part>,
     /// Each arm's expected regret.
     pub regrets: Vec<f64>,
     /// How much each arm's mean varies with which arm is best.
     gains: Vec<f64>,
+    means: Vec<f64>,
+    /// The arms that could be part of the best gamble.
+    contenders: Vec<usize>,
     /// `None` where the task's length is unknown.
     pub remaining_steps: Option<u32>,
 }
@@ -38,36 +42,43 @@ impl Director {
         Ok(Self {
             chances: memory::filled(arms, 0.0)?,
             joint_means: memory::filled(arms * arms, 0.0)?,
-            hazards: memory::filled(arms, Curve::ZERO)?,
+            parts: memory::filled(arms, Part::ZERO)?,
             regrets: memory::filled(arms, 0.0)?,
             gains: memory::filled(arms, 0.0)?,
+            means: memory::filled(arms, 0.0)?,
+            contenders: memory::with_capacity(arms)?,
             remaining_steps,
         })
     }
 
     /// The gamble with the least squared regret per gain, from the chances and joint means.
     pub fn decide(&mut self) -> Gamble {
-        let arms = self.chances.len();
-        let rows = || self.joint_means.chunks(arms).zip(&self.chances).enumerate().filter(|(_, (_, chance))| **chance > 0.0);
-        let total: f64 = self.chances.iter().sum();
-        for arm in 0..arms {
-            let mean = rows().map(|(_, (row, _))| row[arm]).sum::<f64>() / total;
-            self.regrets[arm] = rows().map(|(best, (row, _))| row[best] - row[arm]).sum::<f64>().max(0.0);
-            self.gains[arm] = rows().map(|(_, (row, chance))| (row[arm] - chance * mean).powi(2) / chance).sum();
+        self.weigh_arms();
+        let Self { regrets, gains, contenders, .. } = self;
+        let greedy = Observation::default().best_action(regrets.iter().map(|regret| -regret));
+        let steps = self.remaining_steps.map_or(f64::INFINITY, f64::from);
+        let p = &*P;
+        contenders.clear();
+        if p[3] > 0.0 { for (gain, mean) in gains.iter_mut().zip(&self.means) { *gain /= (mean * (1.0 - mean)).max(1e-9); } }
+        for arm in 0..regrets.len() {
+            let row = &self.joint_means[arm * regrets.len()..];
+            let (prize, cost) = (row[arm] - row[greedy], regrets[arm] - regrets[greedy]);
+            let ok = steps.is_infinite() || match p[0] as u32 { 0 => p[1] * steps * prize > cost, 1 => p[1] * steps * gains[arm] > cost, 2 => p[1] * steps * gains[arm] > cost * regrets[greedy], _ => p[1] * steps * gains[arm] * prize > cost * p[3] * regrets[greedy] };
+            if arm == greedy || (gains[arm] > gains[greedy] && ok) {
+                contenders.push(arm);
+            }
         }
-        let greedy = (0..arms).min_by(|&left, &right| self.regrets[left].total_cmp(&self.regrets[right])).unwrap_or(0);
         let (mut least, mut gamble) = (f64::INFINITY, Gamble { first: greedy, second: greedy, chance: 1.0 });
-        let worthwhile = |arm: usize| {
-            let row = &self.joint_means[arm * arms..][..arms];
-            let cost = self.regrets[arm] - self.regrets[greedy];
-            arm == greedy || self.remaining_steps.is_none_or(|steps| TUNE(steps, row[arm] - row[greedy], cost, self.gains[arm], self.regrets[greedy]))
-        };
-        for first in (0..arms).filter(|&arm| worthwhile(arm)) {
-            for second in (0..=first).filter(|&arm| worthwhile(arm)) {
-                let (regret, gain) = (self.regrets[second], self.gains[second]);
-                let (more_regret, more_gain) = (self.regrets[first] - regret, self.gains[first] - gain);
-                let chance = if more_regret * more_gain > 0.0 { (regret / more_regret - 2.0 * gain / more_gain).clamp(0.0, 1.0) } else { 0.0 };
-                let ratio = (regret + chance * more_regret).powi(2) / (gain + chance * more_gain);
+        for (index, &first) in contenders.iter().enumerate() {
+            for &second in &contenders[..=index] {
+                let (regret, gain) = (regrets[second], gains[second]);
+                let (more_regret, more_gain) = (regrets[first] - regret, gains[first] - gain);
+                let chance = if p[2] > 1.0 && more_regret * more_gain > 0.0 {
+                    ((regret / more_regret - p[2] * gain / more_gain) / (p[2] - 1.0)).clamp(0.0, 1.0)
+                } else {
+                    0.0
+                };
+                let ratio = (regret + chance * more_regret).powf(p[2]) / (gain + chance * more_gain);
                 if ratio < least {
                     (least, gamble) = (ratio, Gamble { first, second, chance });
                 }
@@ -75,11 +86,25 @@ impl Director {
         }
         gamble
     }
+
+    /// Fills in the regrets and gains.
+    fn weigh_arms(&mut self) {
+        let Self { chances, joint_means, means, regrets, gains, .. } = self;
+        let rows = || joint_means.chunks(chances.len()).zip(&*chances).enumerate().filter(|(_, (_, chance))| **chance > 0.0);
+        [&mut *means, regrets, gains].iter_mut().for_each(|sums| sums.fill(0.0));
+        let scale = 1.0 / chances.iter().sum::<f64>();
+        for (best, (row, _)) in rows() {
+            for ((mean, regret), joint_mean) in means.iter_mut().zip(&mut *regrets).zip(row) {
+                (*mean, *regret) = (*mean + scale * joint_mean, *regret + (row[best] - joint_mean).max(0.0));
+            }
+        }
+        for (_, (row, &chance)) in rows() {
+            let inverse = 1.0 / chance;
+            for ((gain, mean), joint_mean) in gains.iter_mut().zip(&*means).zip(row) {
+                *gain += (joint_mean - chance * mean).powi(2) * inverse;
+            }
+        }
+    }
 }
 
-#[allow(non_snake_case)]
-fn TUNE(steps: u32, prize: f64, cost: f64, gain: f64, _greedy_regret: f64) -> bool {
-    static P: std::sync::LazyLock<Vec<f64>> = std::sync::LazyLock::new(|| std::env::var("TUNE").unwrap_or("0 0.1".into()).split(' ').map(|x| x.parse().unwrap()).collect());
-    let steps = f64::from(steps);
-    match P[0] as u32 { 0 => P[1] * steps * prize > cost, 1 => P[1] * steps * gain > cost, _ => P[1] * steps * gain * 4.0 * prize.max(0.0).powf(P[2]) > cost }
-}
+static P: std::sync::LazyLock<Vec<f64>> = std::sync::LazyLock::new(|| std::env::var("TUNE").unwrap_or("0 0.1 2 0".into()).split(' ').map(|x| x.parse().unwrap()).collect());

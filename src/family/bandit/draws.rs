@@ -1,7 +1,7 @@
 //! Sixteen joint draws of all arms at a time, in single precision.
 
-use fearless_simd::prelude::*;
 use fearless_simd::f32x16;
+use fearless_simd::prelude::*;
 use fearless_simd_macros::simd;
 
 use super::belief::Belief;
@@ -21,7 +21,9 @@ pub(super) fn draw_positions(generator: &mut Generator, beliefs: &[Belief], posi
         for (&belief, lanes) in beliefs.iter().zip(positions) {
             let drawn = match belief {
                 Belief::Beta { a, b } => log_gamma(simd, generator, a) - log_gamma(simd, generator, b),
-                Belief::Normal { mean, deviation } => normal(words(simd, generator)).mul_add(deviation as f32, mean as f32),
+                Belief::Normal { mean, deviation } => {
+                    normal(words(simd, generator)).mul_add(deviation as f32, mean as f32)
+                }
             };
             drawn.store_array(lanes);
         }
@@ -100,10 +102,19 @@ mod tests {
                 for _ in 0..4000 {
                     let mut positions = [[0.0; WIDTH]];
                     draw_positions(&mut generator, &[belief], &mut positions);
-                    scores.extend(positions[0].map(|position| (belief.value_at(position.into()) - belief.mean()) / belief.variance().sqrt()));
+                    scores.extend(
+                        positions[0].map(|position| {
+                            (belief.value_at(position.into()) - belief.mean()) / belief.variance().sqrt()
+                        }),
+                    );
                 }
                 let moment = |power| scores.iter().map(|score| score.powi(power)).sum::<f64>() / scores.len() as f64;
-                assert!(moment(1).abs() < 0.03 && (moment(2) - 1.0).abs() < 0.04, "{belief:?}: {} {}", moment(1), moment(2));
+                assert!(
+                    moment(1).abs() < 0.03 && (moment(2) - 1.0).abs() < 0.04,
+                    "{belief:?}: {} {}",
+                    moment(1),
+                    moment(2)
+                );
             }
         });
     }

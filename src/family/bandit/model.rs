@@ -53,11 +53,16 @@ impl Bandit {
                     "means that differ between arms need deviations too"
                 );
                 let average = |values: &[f64]| {
-                    values.first().map(|first| first + values.iter().map(|value| value - first).sum::<f64>() / values.len() as f64)
+                    values.first().map(|first| {
+                        first + values.iter().map(|value| value - first).sum::<f64>() / values.len() as f64
+                    })
                 };
                 let units = Units { level: average(means), scale: average(deviations), noise: *noise };
                 let (level, scale) = (units.level.unwrap_or(0.0), units.scale.unwrap_or(1.0));
-                let standardised = |(mean, deviation): (f64, f64)| Belief::Normal { mean: (mean - level) / scale, deviation: deviation / scale };
+                let standardised = |(mean, deviation): (f64, f64)| Belief::Normal {
+                    mean: (mean - level) / scale,
+                    deviation: deviation / scale,
+                };
                 Self::checked(Some(units), memory::collect(pairs.map(standardised))?)
             }
         }
@@ -77,12 +82,22 @@ impl Bandit {
 
     /// Checks one belief per arm, of the model's kind and within the range that the numerics cover.
     pub(super) fn check_beliefs(&self, beliefs: &[Belief]) -> Result<()> {
-        ensure!(beliefs.len() == self.arms(), InvalidArgument, "a prior has {} arms, not {}", beliefs.len(), self.arms());
+        ensure!(
+            beliefs.len() == self.arms(),
+            InvalidArgument,
+            "a prior has {} arms, not {}",
+            beliefs.len(),
+            self.arms()
+        );
         for (arm, &belief) in beliefs.iter().enumerate() {
             let valid = belief == belief.clamped();
             match (belief, self.units) {
                 (Belief::Beta { a, b }, None) => {
-                    ensure!(valid, InvalidArgument, "arm {arm} has alpha {a:?} and beta {b:?}, but both must lie in {SHAPES:?}");
+                    ensure!(
+                        valid,
+                        InvalidArgument,
+                        "arm {arm} has alpha {a:?} and beta {b:?}, but both must lie in {SHAPES:?}"
+                    );
                 }
                 (_, units) => {
                     ensure!(
@@ -130,7 +145,13 @@ impl Model for Bandit {
 
     fn shape(&self) -> Shape {
         let arms = self.arms();
-        Shape { observations: Observations::Vector(0), actions: arms, continuous_action_len: 0, horizon: None, context_len: arms }
+        Shape {
+            observations: Observations::Vector(0),
+            actions: arms,
+            continuous_action_len: 0,
+            horizon: None,
+            context_len: arms,
+        }
     }
 
     fn save(&self, output: &mut Encoder) -> Result<()> {

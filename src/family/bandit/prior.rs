@@ -2,8 +2,8 @@
 
 use std::sync::Arc;
 
-use fearless_simd::prelude::*;
 use fearless_simd::f32x16;
+use fearless_simd::prelude::*;
 use fearless_simd_macros::simd;
 use get_size2::GetSize;
 
@@ -85,7 +85,13 @@ impl BanditPrior {
             (ln_f32(f32x16::load_array(simd, weights)) * 2.0).to_array()
         }
         #[simd]
-        fn softmax<S: Simd>(simd: S, prior: &BanditPrior, tilt: &SoftmaxTilt, positions: &[Lanes], scratch: &mut [Lanes]) -> Lanes {
+        fn softmax<S: Simd>(
+            simd: S,
+            prior: &BanditPrior,
+            tilt: &SoftmaxTilt,
+            positions: &[Lanes],
+            scratch: &mut [Lanes],
+        ) -> Lanes {
             log_chances(simd, prior.model.reference[0], prior.rationality, positions, scratch);
             let mut exponent = f32x16::splat(simd, -tilt.log_partition as f32);
             for (log_multiplier, choices) in &tilt.terms {
@@ -97,7 +103,9 @@ impl BanditPrior {
         match &self.tilt {
             Tilt::None => [0.0; WIDTH],
             // The least weight has a square root that single precision can hold.
-            Tilt::BestArm(weights) => vectorised!(simd => logarithms(simd, best_arms(positions, &[]).map(|arm| weights[arm].sqrt() as f32))),
+            Tilt::BestArm(weights) => {
+                vectorised!(simd => logarithms(simd, best_arms(positions, &[]).map(|arm| weights[arm].sqrt() as f32)))
+            }
             Tilt::Softmax(tilt) => vectorised!(simd => softmax(simd, self, tilt, positions, scratch)),
         }
     }
@@ -105,10 +113,15 @@ impl BanditPrior {
     pub(super) fn load(model: Arc<Bandit>, input: &mut Decoder) -> Result<Self> {
         let in_range = |logarithm: f64| logarithm.abs() <= LOG_RANGE;
         let (rationality, count): (f64, usize) = input.take()?;
-        ensure!(rationality > 0.0 && (1..=MAX_COMPONENTS).contains(&count), InvalidFile, "the prior's beta or size is impossible");
+        ensure!(
+            rationality > 0.0 && (1..=MAX_COMPONENTS).contains(&count),
+            InvalidFile,
+            "the prior's beta or size is impossible"
+        );
         let mut components = Vec::new();
         for _ in 0..count {
-            let component = Component { log_weight: input.take()?, beliefs: input.take_vec("a component", model.arms())? };
+            let component =
+                Component { log_weight: input.take()?, beliefs: input.take_vec("a component", model.arms())? };
             ensure!(in_range(component.log_weight), InvalidFile, "a component's weight is impossible");
             model.check_beliefs(&component.beliefs)?;
             components.push(component);
@@ -118,7 +131,11 @@ impl BanditPrior {
             1 if count == 1 => {
                 let mut weights = memory::filled(model.arms(), 0.0)?;
                 input.fill("the arms' weights", &mut weights)?;
-                ensure!(weights.iter().all(|weight| (LEAST_WEIGHT..=1.0).contains(weight)), InvalidFile, "an arm's weight is impossible");
+                ensure!(
+                    weights.iter().all(|weight| (LEAST_WEIGHT..=1.0).contains(weight)),
+                    InvalidFile,
+                    "an arm's weight is impossible"
+                );
                 Tilt::BestArm(weights)
             }
             2 if count == 1 => {

@@ -76,7 +76,12 @@ impl Sampler {
     }
 
     /// Shows `visit` batches of proposals with weights that sum to 1, for estimates of the posterior.
-    pub fn survey(&mut self, posterior: Posterior, generator: &mut Generator, mut visit: impl FnMut(&Self, [f64; WIDTH])) {
+    pub fn survey(
+        &mut self,
+        posterior: Posterior,
+        generator: &mut Generator,
+        mut visit: impl FnMut(&Self, [f64; WIDTH]),
+    ) {
         // The weights are found first, and the same proposals are then made again.
         let mut weights = [0.0; MAX_BATCHES * WIDTH];
         let weights = &mut weights[..self.batches() * WIDTH];
@@ -86,11 +91,18 @@ impl Sampler {
             });
         }
         crate::math::slices::softmax(weights);
-        self.each_batch(posterior, generator, |sampler, batch, _| visit(sampler, std::array::from_fn(|lane| weights[batch * WIDTH + lane])));
+        self.each_batch(posterior, generator, |sampler, batch, _| {
+            visit(sampler, std::array::from_fn(|lane| weights[batch * WIDTH + lane]))
+        });
     }
 
     /// Shares the batches out among the components by their weights.
-    fn each_batch(&mut self, posterior: Posterior, generator: &mut Generator, mut visit: impl FnMut(&Self, usize, Lanes)) {
+    fn each_batch(
+        &mut self,
+        posterior: Posterior,
+        generator: &mut Generator,
+        mut visit: impl FnMut(&Self, usize, Lanes),
+    ) {
         let batches = self.batches();
         let (mut start, mut reached) = (0, generator.random::<f64>());
         for (component, weight) in posterior.weights.iter().enumerate() {

@@ -57,7 +57,12 @@ pub(super) struct Tallies {
 
 impl Tallies {
     pub fn new(model: &Bandit) -> Result<Self> {
-        let mut tallies = Self { units: model.units, arms: memory::filled(model.arms(), Tally::default())?, origin: None, squares: 0.0 };
+        let mut tallies = Self {
+            units: model.units,
+            arms: memory::filled(model.arms(), Tally::default())?,
+            origin: None,
+            squares: 0.0,
+        };
         tallies.clear();
         Ok(tallies)
     }
@@ -127,7 +132,8 @@ impl Tallies {
     #[inline]
     fn measurement(&self, calibration: Calibration, arm: usize) -> Option<(f64, f64)> {
         let tally = self.arms[arm];
-        (tally.count > 0.0).then(|| ((tally.mean() / calibration.scale).clamp(-RANGE, RANGE), calibration.noise.powi(2) / tally.count))
+        (tally.count > 0.0)
+            .then(|| ((tally.mean() / calibration.scale).clamp(-RANGE, RANGE), calibration.noise.powi(2) / tally.count))
     }
 
     /// An arm's belief after its rewards, at a given level.
@@ -157,20 +163,32 @@ impl Tallies {
         if self.units.is_none_or(|units| units.level.is_some()) {
             return Level::default();
         }
-        let add = |(sum, total): (f64, f64), (distance, precision): (f64, f64)| (sum + distance * precision, total + precision);
+        let add = |(sum, total): (f64, f64), (distance, precision): (f64, f64)| {
+            (sum + distance * precision, total + precision)
+        };
         let (sum, precision) = self.surprises(calibration, priors).fold((0.0, 0.0), add);
-        if precision > 0.0 { Level { mean: sum / precision, deviation: precision.sqrt().recip() } } else { Level::default() }
+        if precision > 0.0 {
+            Level { mean: sum / precision, deviation: precision.sqrt().recip() }
+        } else {
+            Level::default()
+        }
     }
 
     /// The log-probability of all rewards under independent `priors`, up to a term that they do not affect.
     pub fn log_evidence(&self, calibration: Calibration, priors: &[Belief]) -> f64 {
         if self.units.is_none() {
             let pulled = priors.iter().enumerate().filter(|&(arm, _)| self.arms[arm].count > 0.0);
-            return pulled.map(|(arm, &prior)| self.posterior(calibration, arm, prior, 0.0).log_normaliser() - prior.log_normaliser()).sum();
+            return pulled
+                .map(|(arm, &prior)| {
+                    self.posterior(calibration, arm, prior, 0.0).log_normaliser() - prior.log_normaliser()
+                })
+                .sum();
         }
         let level = self.level(calibration, priors);
-        let term = |(distance, precision): (f64, f64)| 0.5 * (precision.ln() - precision * (distance - level.mean).powi(2));
-        self.surprises(calibration, priors).map(term).sum::<f64>() + if level.deviation > 0.0 { level.deviation.ln() } else { 0.0 }
+        let term =
+            |(distance, precision): (f64, f64)| 0.5 * (precision.ln() - precision * (distance - level.mean).powi(2));
+        self.surprises(calibration, priors).map(term).sum::<f64>()
+            + if level.deviation > 0.0 { level.deviation.ln() } else { 0.0 }
     }
 
     /// The term that one more reward adds to [`Self::log_evidence`], where the units are known.
@@ -196,8 +214,10 @@ impl Tallies {
         input.fill("the tallies", &mut self.arms)?;
         (self.origin, self.squares) = input.take()?;
         let possible = |&Tally { count, sum }: &Tally| {
-            let means = if self.units.is_some() { -3.0 * MAX_MAGNITUDE..=3.0 * MAX_MAGNITUDE } else { 0.0..=1.0 + 1e-6 };
-            (count == 0.0 && sum == 0.0) || (LEAST_COUNT..=2.0 * SHAPES.end()).contains(&count) && means.contains(&(sum / count))
+            let means =
+                if self.units.is_some() { -3.0 * MAX_MAGNITUDE..=3.0 * MAX_MAGNITUDE } else { 0.0..=1.0 + 1e-6 };
+            (count == 0.0 && sum == 0.0)
+                || (LEAST_COUNT..=2.0 * SHAPES.end()).contains(&count) && means.contains(&(sum / count))
         };
         let valid = self.arms.iter().all(possible)
             && (0.0..1e250).contains(&self.squares)

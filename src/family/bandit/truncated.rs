@@ -8,7 +8,10 @@ use crate::math::random::Generator;
 
 impl Belief {
     pub(super) fn draw_below(self, generator: &mut Generator, limit: f64) -> f64 {
-        (0..6).map(|_| self.draw(generator)).find(|&position| position < limit).unwrap_or_else(|| self.draw_in_tail(generator, limit))
+        (0..6)
+            .map(|_| self.draw(generator))
+            .find(|&position| position < limit)
+            .unwrap_or_else(|| self.draw_in_tail(generator, limit))
     }
 
     pub(super) fn draw_above(self, generator: &mut Generator, limit: f64) -> f64 {
@@ -22,7 +25,8 @@ impl Belief {
     fn draw(self, generator: &mut Generator) -> f64 {
         // A Gamma draw of a small shape underflows, so its logarithm is built from one of a larger shape.
         let mut gamma = |shape: f64| {
-            let (boosted, log_factor) = if shape < 1.0 { (shape + 1.0, -generator.sample::<f64, _>(Exp1) / shape) } else { (shape, 0.0) };
+            let (boosted, log_factor) =
+                if shape < 1.0 { (shape + 1.0, -generator.sample::<f64, _>(Exp1) / shape) } else { (shape, 0.0) };
             (Gamma::new(boosted, 1.0).map_or(boosted, |gamma| generator.sample(gamma)), log_factor)
         };
         match self {

@@ -1,7 +1,10 @@
 //! Experior and the baselines, behind one interface.
 
 use anyhow::Result;
-use experior::{Agent, AgentOptions, BanditSpec, DemoArrays, Demos, FitOptions, Method, Model, Observation, Policy, Prior, Rule, Step};
+use experior::{
+    Agent, AgentOptions, BanditSpec, DemoArrays, Demos, FitOptions, Method, Model, Observation, Policy, Prior, Rule,
+    Step,
+};
 use rand::{RngExt, SeedableRng};
 use rand_distr::Beta;
 use rand_pcg::Pcg64Mcg;
@@ -126,7 +129,9 @@ impl Player for Baseline {
     fn choose(&mut self) -> Result<usize> {
         let steps: f64 = self.tallies.iter().map(|(pulls, _)| pulls).sum();
         let log_steps = (steps + 1.0).ln();
-        let bound = |pulls: f64, successes: f64| if pulls > 0.0 { successes / pulls + (log_steps / pulls).sqrt() } else { f64::MAX };
+        let bound = |pulls: f64, successes: f64| {
+            if pulls > 0.0 { successes / pulls + (log_steps / pulls).sqrt() } else { f64::MAX }
+        };
         Ok(match self.learner {
             Learner::Cloning => self.choices[self.random.random_range(0..self.choices.len())] as usize,
             Learner::UcbExplore if steps >= PLAIN_STEPS => {
@@ -135,7 +140,9 @@ impl Player for Baseline {
                     bound(pulls + expert_pulls, successes + expert_pulls * label)
                 }))
             }
-            Learner::Ucb | Learner::UcbExplore => best(self.tallies.iter().map(|&(pulls, successes)| bound(pulls, successes))),
+            Learner::Ucb | Learner::UcbExplore => {
+                best(self.tallies.iter().map(|&(pulls, successes)| bound(pulls, successes)))
+            }
             _ => best(self.beliefs.iter().map(|belief| self.random.sample(belief))),
         })
     }
@@ -149,10 +156,17 @@ impl Player for Baseline {
 }
 
 /// The regret so far after each pull of one task. `reward` draws a reward for an arm's mean.
-pub fn play(player: &mut dyn Player, seed: u64, means: &[f64], pulls: usize, reward: impl Fn(&mut Pcg64Mcg, f64) -> f64) -> Result<Vec<f64>> {
+pub fn play(
+    player: &mut dyn Player,
+    seed: u64,
+    means: &[f64],
+    pulls: usize,
+    reward: impl Fn(&mut Pcg64Mcg, f64) -> f64,
+) -> Result<Vec<f64>> {
     let (highest, mut regret) = (means.iter().copied().fold(f64::MIN, f64::max), 0.0);
     // Each arm has its own stream, so that every learner gets the same rewards from it.
-    let mut streams: Vec<_> = (1..=means.len() as u64).map(|arm| Pcg64Mcg::seed_from_u64(seed.wrapping_add(arm))).collect();
+    let mut streams: Vec<_> =
+        (1..=means.len() as u64).map(|arm| Pcg64Mcg::seed_from_u64(seed.wrapping_add(arm))).collect();
     player.start(seed)?;
     let mut pull = || {
         let arm = player.choose()?;

@@ -49,7 +49,9 @@ impl Population {
         let mut choose = || {
             let means = self.task(&mut random);
             match expert {
-                Expert::Softmax(beta) => random.sample(WeightedIndex::new(means.iter().map(|mean| (beta * mean).exp())).unwrap()),
+                Expert::Softmax(beta) => {
+                    random.sample(WeightedIndex::new(means.iter().map(|mean| (beta * mean).exp())).unwrap())
+                }
                 Expert::Erratic(chance) if !random.random_bool(chance) => random.random_range(0..arms),
                 Expert::Optimal | Expert::Erratic(_) => best(means),
                 Expert::Shuffled => shuffled[best(means)],

@@ -55,7 +55,13 @@ impl Atoms {
     }
 
     /// Each expert's likelihood under each atom, with `log_reference` as the atoms' weights.
-    pub fn likelihoods(&self, run: &FitRun, experts: &Experts, rationality: f64, log_reference: Vec<f64>) -> Result<Likelihoods> {
+    pub fn likelihoods(
+        &self,
+        run: &FitRun,
+        experts: &Experts,
+        rationality: f64,
+        log_reference: Vec<f64>,
+    ) -> Result<Likelihoods> {
         #[simd]
         fn chances<S: Simd>(simd: S, atoms: &Atoms, rationality: f64, table: &mut [Lanes]) {
             for (batch, rows) in atoms.batches().zip(table.chunks_mut(atoms.arms)) {
@@ -83,7 +89,9 @@ impl Atoms {
         for arm in 0..self.arms {
             let mut pair = [memory::with_capacity(self.len())?, memory::with_capacity(self.len())?];
             for position in self.batches().flat_map(|batch| batch[arm]) {
-                pair.iter_mut().zip(functions(self.kind, position.into())).for_each(|(column, value)| column.push(value));
+                pair.iter_mut()
+                    .zip(functions(self.kind, position.into()))
+                    .for_each(|(column, value)| column.push(value));
             }
             columns.push(pair);
         }
@@ -95,9 +103,12 @@ pub(super) type Columns = Vec<[Vec<f64>; 2]>;
 
 /// Each atom's log-density under independent arms, from the columns of [`Belief::statistics`].
 pub(super) fn log_densities(statistics: &Columns, beliefs: &[Belief]) -> Result<Vec<f64>> {
-    let mut totals = memory::filled(statistics[0][0].len(), -beliefs.iter().map(|belief| belief.log_normaliser()).sum::<f64>())?;
+    let mut totals =
+        memory::filled(statistics[0][0].len(), -beliefs.iter().map(|belief| belief.log_normaliser()).sum::<f64>())?;
     for (pair, belief) in statistics.iter().zip(beliefs) {
-        pair.iter().zip(belief.coefficients()).for_each(|(column, coefficient)| add_scaled(&mut totals, coefficient, column));
+        pair.iter()
+            .zip(belief.coefficients())
+            .for_each(|(column, coefficient)| add_scaled(&mut totals, coefficient, column));
     }
     Ok(totals)
 }

@@ -13,8 +13,10 @@ use crate::memory;
 
 /// The atoms are the events "this arm is best", so the prior is exactly a weight on each.
 pub(super) fn max_entropy(run: &FitRun, model: &Bandit, votes: &[f64]) -> Result<(Fitted, FitReport)> {
-    let log_reference = memory::collect(Grid::new(&model.reference, None)?.best_chances().map(|chance| chance.max(LEAST_WEIGHT).ln()))?;
-    let rows = votes.iter().enumerate().filter(|(_, count)| **count > 0.0).map(|(arm, &count)| Row::indicator(count, arm));
+    let log_reference =
+        memory::collect(Grid::new(&model.reference, None)?.best_chances().map(|chance| chance.max(LEAST_WEIGHT).ln()))?;
+    let rows =
+        votes.iter().enumerate().filter(|(_, count)| **count > 0.0).map(|(arm, &count)| Row::indicator(count, arm));
     let likelihoods = Likelihoods::new(log_reference, rows.collect());
     let max_entropy::Tilt { log_weights: mut weights, report, .. } = max_entropy::fit(run, &likelihoods)?;
     for (weight, log_reference) in weights.iter_mut().zip(likelihoods.log_reference()) {
@@ -40,8 +42,10 @@ pub(super) fn parametric(run: &FitRun, model: &Bandit, votes: &[f64], start: &[B
     for round in 0..20 {
         likelihood.placement = Placement::around(&beliefs, 1e-12);
         let stage = run.stage(1.0 - 0.2_f64.powi(round), 1.0 - 0.2_f64.powi(round + 1));
-        let (reached, found) = parametric::climb(&stage, &beliefs, &anchors, parametric::evidence(experts), &mut likelihood)?;
-        (beliefs, report.residual, report.iterations) = (reached, found.residual(), report.iterations + found.iterations);
+        let (reached, found) =
+            parametric::climb(&stage, &beliefs, &anchors, parametric::evidence(experts), &mut likelihood)?;
+        (beliefs, report.residual, report.iterations) =
+            (reached, found.residual(), report.iterations + found.iterations);
         if found.point.iter().all(|moved| moved.abs() < 0.1) {
             break;
         }
@@ -53,7 +57,10 @@ pub(super) fn parametric(run: &FitRun, model: &Bandit, votes: &[f64], start: &[B
 pub(super) fn score(components: &[Component], weights: Option<&[f64]>, votes: &[f64]) -> Result<f64> {
     let mut chances = memory::filled(votes.len(), 0.0)?;
     for Component { log_weight, beliefs } in components {
-        chances.iter_mut().zip(Grid::new(beliefs, weights)?.best_chances()).for_each(|(total, chance)| *total += log_weight.exp() * chance);
+        chances
+            .iter_mut()
+            .zip(Grid::new(beliefs, weights)?.best_chances())
+            .for_each(|(total, chance)| *total += log_weight.exp() * chance);
     }
     Ok(votes.iter().zip(chances).map(|(count, chance)| count * chance.max(f64::MIN_POSITIVE).ln()).sum())
 }
@@ -113,7 +120,15 @@ mod tests {
             let model = Bandit::new(&spec).unwrap();
             let fit_from = |moves: [[f64; 2]; 4]| {
                 let start = moves.map(|moves| model.reference[0].moved(moves));
-                match parametric(&Monitor::silent().run(FitOptions::default()), &model, &[300.0, 150.0, 50.0, 0.0], &start).unwrap().0 {
+                match parametric(
+                    &Monitor::silent().run(FitOptions::default()),
+                    &model,
+                    &[300.0, 150.0, 50.0, 0.0],
+                    &start,
+                )
+                .unwrap()
+                .0
+                {
                     Fitted::Mixture(mut components) => components.remove(0).beliefs,
                     Fitted::Tilt(_) => unreachable!(),
                 }

@@ -27,7 +27,8 @@ pub(super) fn compress(
         let total: f64 = shares.iter().sum();
         let beliefs = reference.iter().zip(&powers).map(|(belief, [values, squares])| {
             let mean = (dot(shares, values) + smoothing * belief.mean()) / (total + smoothing);
-            let square = (dot(shares, squares) + smoothing * (belief.variance() + belief.mean().powi(2))) / (total + smoothing);
+            let square =
+                (dot(shares, squares) + smoothing * (belief.variance() + belief.mean().powi(2))) / (total + smoothing);
             belief.with_moments(mean, (square - mean * mean).max(1e-6 * belief.variance()))
         });
         Ok(Component { log_weight: total.max(1e-300).ln(), beliefs: memory::collect(beliefs)? })
@@ -43,7 +44,10 @@ pub(super) fn compress(
     }
     for round in 0..ROUNDS {
         run.progress(round as f64 / ROUNDS as f64)?;
-        let mut shares = components.iter().map(|component| log_densities(statistics, &component.beliefs)).collect::<Result<Vec<_>>>()?;
+        let mut shares = components
+            .iter()
+            .map(|component| log_densities(statistics, &component.beliefs))
+            .collect::<Result<Vec<_>>>()?;
         let mut split = [0.0; MAX_COMPONENTS];
         for (atom, weight) in weights.iter().enumerate() {
             (0..count).for_each(|index| split[index] = components[index].log_weight + shares[index][atom]);

@@ -92,7 +92,9 @@ pub(super) fn fit(model: Arc<Bandit>, demos: &Demonstrations, run: &FitRun) -> R
             let trust = run.options.trust;
             prior.components[0].log_weight = (1.0 - trust).ln();
             prior.components.truncate(usize::from(trust < 1.0));
-            prior.components.extend(components.into_iter().map(|part| Component { log_weight: part.log_weight + trust.ln(), ..part }));
+            prior.components.extend(
+                components.into_iter().map(|part| Component { log_weight: part.log_weight + trust.ln(), ..part }),
+            );
         }
     }
     let log_likelihood = score(&prior, &experts, &run.stage(0.95, 1.0))?;

@@ -42,8 +42,12 @@ pub(super) fn climb(
     evidence: f64,
     likelihood: &mut impl Likelihood,
 ) -> Result<(Vec<Belief>, Maximum)> {
-    let beliefs_at = |point: &[f64]| memory::collect(start.iter().zip(point.as_chunks().0).map(|(start, &moves)| start.moved(moves)));
-    let penalty = |arm: usize, belief: Belief| anchors.iter().map(|anchor| anchor.strength * belief.divergence(anchor.beliefs[arm])).sum::<f64>();
+    let beliefs_at = |point: &[f64]| {
+        memory::collect(start.iter().zip(point.as_chunks().0).map(|(start, &moves)| start.moved(moves)))
+    };
+    let penalty = |arm: usize, belief: Belief| {
+        anchors.iter().map(|anchor| anchor.strength * belief.divergence(anchor.beliefs[arm])).sum::<f64>()
+    };
     let found = maximise(run, memory::filled(2 * start.len(), 0.0)?, 0.1 * TOLERANCE, 2000, |point, gradient| {
         let beliefs = beliefs_at(point)?;
         let fit = evidence * likelihood.evaluate(&beliefs)?;
@@ -54,7 +58,8 @@ pub(super) fn climb(
                 moves[index % 2] += step;
                 start[arm].moved(moves)
             });
-            *slope = (evidence * likelihood.rise(arm, from, to) - penalty(arm, to) + penalty(arm, from)) / (2.0 * DIFFERENCE_STEP);
+            *slope = (evidence * likelihood.rise(arm, from, to) - penalty(arm, to) + penalty(arm, from))
+                / (2.0 * DIFFERENCE_STEP);
         }
         Ok(fit - beliefs.iter().enumerate().map(|(arm, &belief)| penalty(arm, belief)).sum::<f64>())
     })?;

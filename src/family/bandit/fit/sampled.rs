@@ -31,13 +31,19 @@ fn independent(beliefs: &[Belief]) -> Result<Component> {
 pub(super) fn estimate_rationality(run: &FitRun, model: &Bandit, experts: &Experts) -> Result<f64> {
     let atoms = Atoms::draw(run, &[independent(&model.reference)?], Atoms::affordable(model.arms(), experts))?;
     rationality::estimate(run, 1.0 / model.reference[0].variance().sqrt(), |rationality| {
-        let likelihoods = atoms.likelihoods(&run.stage(0.0, 0.0), experts, rationality, memory::copied(&atoms.log_weights)?)?;
+        let likelihoods =
+            atoms.likelihoods(&run.stage(0.0, 0.0), experts, rationality, memory::copied(&atoms.log_weights)?)?;
         likelihoods.log_likelihood(run, &likelihoods.reference()?)
     })
 }
 
 /// The exact tilt where the reference's atoms cover it, and otherwise a mixture that approximates it.
-pub(super) fn max_entropy(run: &FitRun, model: &Bandit, experts: &Experts, rationality: f64) -> Result<(Fitted, FitReport)> {
+pub(super) fn max_entropy(
+    run: &FitRun,
+    model: &Bandit,
+    experts: &Experts,
+    rationality: f64,
+) -> Result<(Fitted, FitReport)> {
     let count = Atoms::affordable(model.arms(), experts);
     let mut proposal = vec![independent(&model.reference)?];
     let mut round = 0;
@@ -67,14 +73,23 @@ pub(super) fn max_entropy(run: &FitRun, model: &Bandit, experts: &Experts, ratio
             return Ok((Fitted::Mixture(components), tilt.report));
         }
         // A quarter of the atoms keep coming from the reference, which bounds their weights.
-        proposal = components.into_iter().map(|part| Component { log_weight: part.log_weight + 0.75_f64.ln(), ..part }).collect();
+        proposal = components
+            .into_iter()
+            .map(|part| Component { log_weight: part.log_weight + 0.75_f64.ln(), ..part })
+            .collect();
         proposal.push(Component { log_weight: 0.25_f64.ln(), ..independent(&model.reference)? });
         round += 1;
     }
 }
 
 /// Whether the tilt is cheap, and flat enough that the atoms have seen all of it.
-fn is_covered(run: &FitRun, model: &Bandit, experts: &Experts, likelihoods: &Likelihoods, tilt: &max_entropy::Tilt) -> Result<bool> {
+fn is_covered(
+    run: &FitRun,
+    model: &Bandit,
+    experts: &Experts,
+    likelihoods: &Likelihoods,
+    tilt: &max_entropy::Tilt,
+) -> Result<bool> {
     let cost: usize = experts.distinct.iter().map(|(_, choices)| choices.cost()).sum();
     let atoms = likelihoods.atoms() as f64;
     // A row's marginal, times the number of atoms, counts those that come near its best one.
@@ -85,10 +100,13 @@ fn is_covered(run: &FitRun, model: &Bandit, experts: &Experts, likelihoods: &Lik
 }
 
 fn exact_tilt(run: &FitRun, experts: &Experts, likelihoods: &Likelihoods, tilt: &max_entropy::Tilt) -> Result<Tilt> {
-    let multipliers = memory::collect(tilt.log_multipliers.iter().zip(likelihoods.log_scales()).map(|(log, scale)| (log + scale).exp()))?;
+    let multipliers = memory::collect(
+        tilt.log_multipliers.iter().zip(likelihoods.log_scales()).map(|(log, scale)| (log + scale).exp()),
+    )?;
     let exponents = likelihoods.combine(run, &multipliers)?;
     let (log_mean, trust) = (log_sum_exp(&exponents) - (exponents.len() as f64).ln(), run.options.trust);
-    let terms = tilt.log_multipliers.iter().zip(&experts.distinct).map(|(log, (_, choices))| (log.max(-1e3), choices.clone()));
+    let terms =
+        tilt.log_multipliers.iter().zip(&experts.distinct).map(|(log, (_, choices))| (log.max(-1e3), choices.clone()));
     Ok(Tilt::Softmax(SoftmaxTilt {
         terms: memory::collect(terms)?,
         log_partition: log_mean - trust.ln(),
@@ -99,17 +117,30 @@ fn exact_tilt(run: &FitRun, experts: &Experts, likelihoods: &Likelihoods, tilt: 
 
 /// Importance sampling is only good near where the atoms were drawn, so each round is also held
 /// near its start, less tightly than the last, and then draws again.
-pub(super) fn parametric(run: &FitRun, model: &Bandit, experts: &Experts, rationality: f64) -> Result<(Fitted, FitReport)> {
+pub(super) fn parametric(
+    run: &FitRun,
+    model: &Bandit,
+    experts: &Experts,
+    rationality: f64,
+) -> Result<(Fitted, FitReport)> {
     let count = Atoms::affordable(model.arms(), experts).min(1 << 14);
     let evidence = parametric::evidence(experts.count());
     let (mut beliefs, mut report) = (memory::copied(&model.reference)?, FitReport::default());
     for round in 0..PARAMETRIC_ROUNDS {
-        let stage = run.stage(f64::from(round) / f64::from(PARAMETRIC_ROUNDS), f64::from(round + 1) / f64::from(PARAMETRIC_ROUNDS));
+        let stage = run.stage(
+            f64::from(round) / f64::from(PARAMETRIC_ROUNDS),
+            f64::from(round + 1) / f64::from(PARAMETRIC_ROUNDS),
+        );
         let atoms = Atoms::draw(run, &[independent(&beliefs)?], count)?;
         let statistics = atoms.columns(Belief::statistics)?;
         let mut likelihood = Reweighting {
             run: stage.stage(0.0, 0.0),
-            likelihoods: atoms.likelihoods(&stage.stage(0.0, 0.1), experts, rationality, memory::copied(&atoms.log_weights)?)?,
+            likelihoods: atoms.likelihoods(
+                &stage.stage(0.0, 0.1),
+                experts,
+                rationality,
+                memory::copied(&atoms.log_weights)?,
+            )?,
             drawn_from: log_densities(&statistics, &beliefs)?,
             statistics,
             slopes: Vec::new(),
@@ -120,7 +151,8 @@ pub(super) fn parametric(run: &FitRun, model: &Bandit, experts: &Experts, ration
         let hold = Anchor { beliefs: &beliefs, strength: evidence * 0.5_f64.powi(round + 1).max(noise) };
         let anchors = [Anchor { beliefs: &model.reference, strength: 1.0 }, hold];
         let (reached, found) = parametric::climb(&stage, &beliefs, &anchors, evidence, &mut likelihood)?;
-        (beliefs, report.residual, report.iterations) = (reached, found.residual(), report.iterations + found.iterations);
+        (beliefs, report.residual, report.iterations) =
+            (reached, found.residual(), report.iterations + found.iterations);
         report.effective_sample_size = likelihood.effective_atoms;
     }
     check_converged("the parametric fit", report.residual, parametric::TOLERANCE, report.iterations)?;
@@ -146,7 +178,8 @@ impl Likelihood for Reweighting<'_> {
         self.effective_atoms = 1.0 / dot(&weights, &weights);
         let (value, mut pulls) = self.likelihoods.gradient(&self.run, &weights)?;
         pulls.iter_mut().zip(&weights).for_each(|(pull, weight)| *pull = weight * (*pull - 1.0));
-        self.slopes = memory::collect(self.statistics.iter().map(|[first, second]| [dot(&pulls, first), dot(&pulls, second)]))?;
+        self.slopes =
+            memory::collect(self.statistics.iter().map(|[first, second]| [dot(&pulls, first), dot(&pulls, second)]))?;
         Ok(value)
     }
 

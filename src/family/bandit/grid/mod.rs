@@ -7,8 +7,8 @@
 mod nodes;
 mod summaries;
 
-use fearless_simd::prelude::*;
 use fearless_simd::f64x8;
+use fearless_simd::prelude::*;
 use fearless_simd_macros::simd;
 use get_size2::GetSize;
 use rand::RngExt;
@@ -16,6 +16,7 @@ use serde::{Deserialize, Serialize};
 
 pub(super) use self::nodes::{Curve, Maximum, NODES, Nodes, Placement};
 use self::nodes::{LANES, VECTORS};
+pub(super) use self::summaries::Part;
 use super::belief::Belief;
 use crate::codec::{Decoder, Encoder};
 use crate::error::{Result, ensure};
@@ -108,7 +109,8 @@ impl Grid {
         let root = &self.tree[1].mass;
         let mut target = generator.random::<f64>() * self.total();
         let lane = pick(&mut target, self.lane_totals);
-        let node = lane + LANES * pick::<VECTORS>(&mut target, std::array::from_fn(|vector| root[vector * LANES + lane]));
+        let node =
+            lane + LANES * pick::<VECTORS>(&mut target, std::array::from_fn(|vector| root[vector * LANES + lane]));
 
         let mut entry = 1;
         while entry < self.beliefs.len() {
@@ -168,7 +170,8 @@ impl Grid {
         let leaves = &self.tree[self.beliefs.len()..];
         let worst = vectorised!(simd => leaves.iter().fold(0.0, |worst, leaf| largest_gap(simd, &leaf.below, floor).max(worst)));
         // Where even a fresh grid leaves an arm unresolved, laying it again at once would not help.
-        self.watch = Some(Watch { floor, largest_gap: RESOLVED.max(1.2 * worst).min(0.9), least_total: 1e-6 * total, idle: 0 });
+        self.watch =
+            Some(Watch { floor, largest_gap: RESOLVED.max(1.2 * worst).min(0.9), least_total: 1e-6 * total, idle: 0 });
     }
 
     #[inline(always)]
@@ -193,15 +196,23 @@ impl Grid {
         self.watch = input.take()?;
         let Some(watch) = self.watch else { return Ok(()) };
         let placement: Placement = input.take()?;
-        let mut valid = placement.is_valid() && watch.floor < NODES && watch.idle <= MAX_IDLE;
-        self.nodes = Nodes::new(placement, self.beliefs[0]);
-        for leaf in &mut self.tree[self.beliefs.len()..] {
-            input.fill("a table", &mut leaf.below[..])?;
-            input.fill("a table", &mut leaf.mass[..])?;
-            valid &= leaf.below.iter().all(|below| (0.0..=1.0).contains(below)) && leaf.mass.iter().all(|mass| (0.0..1e30).contains(mass));
+        ensure!(
+            placement.is_valid() && watch.floor < NODES && watch.idle <= MAX_IDLE,
+            InvalidFile,
+            "the grid of the posterior is impossible"
+        );
+        self.lay(placement);
+        let mut valid = self.total() > 1e-100;
+        for (leaf, weight) in self.tree[self.beliefs.len()..].iter_mut().zip(&self.weights) {
+            for (curve, unit) in [(&mut leaf.below, 1.0), (&mut leaf.mass, *weight)] {
+                let fresh = *curve;
+                input.fill("a table", &mut curve[..])?;
+                let near = |(saved, fresh): (&f64, &f64)| *saved >= 0.0 && (saved - fresh).abs() <= 0.01 * (unit + fresh);
+                valid &= curve.iter().zip(&*fresh).all(near);
+            }
         }
         self.combine_all();
-        ensure!(valid, InvalidFile, "the tables of the posterior are impossible");
+        ensure!(valid && self.total() > 1e-100, InvalidFile, "the tables of the posterior contradict its rewards");
         Ok(())
     }
 }
@@ -216,11 +227,13 @@ fn follow<S: Simd>(simd: S, grid: &mut Grid, arm: usize, before: Belief) -> bool
         (before, after) if before == after => {}
         // I_x(a + 1, b) = I_x(a, b) − density / a, and likewise for b with the other sign.
         (Belief::Beta { a, b }, Belief::Beta { a: new_a, .. }) if !((a + b) as u64).is_multiple_of(REFRESH_EVERY) => {
-            let (shape, sign, factors) = if new_a > a { (a, -1.0, &nodes.values) } else { (b, 1.0, &nodes.complements) };
+            let (shape, sign, factors) =
+                if new_a > a { (a, -1.0, &nodes.values) } else { (b, 1.0, &nodes.complements) };
             let (shift, growth) = (sign / (shape * weights[arm]), (a + b) / shape);
             for vector in 0..VECTORS {
                 let mass = leaf.mass.load(simd, vector);
-                let below = (mass * nodes.inverse_widths.load(simd, vector)).mul_add(shift, leaf.below.load(simd, vector));
+                let below =
+                    (mass * nodes.inverse_widths.load(simd, vector)).mul_add(shift, leaf.below.load(simd, vector));
                 leaf.below.store_flushed(vector, below.min(1.0));
                 leaf.mass.store_flushed(vector, mass * factors.load(simd, vector) * growth);
             }

@@ -2,8 +2,8 @@
 
 use std::ops::{Deref, DerefMut};
 
-use fearless_simd::prelude::*;
 use fearless_simd::f64x8;
+use fearless_simd::prelude::*;
 use fearless_simd_macros::simd;
 use get_size2::GetSize;
 use serde::{Deserialize, Serialize};
@@ -114,7 +114,10 @@ impl Placement {
     }
 
     pub(super) fn is_valid(&self) -> bool {
-        self.centre.abs() < 1e14 && (1e-20..1e14).contains(&self.scale) && self.first.abs() < 99.0 && (1e-6..3.0).contains(&self.step)
+        self.centre.abs() < 1e14
+            && (1e-20..1e14).contains(&self.scale)
+            && self.first.abs() < 99.0
+            && (1e-6..3.0).contains(&self.step)
     }
 }
 
@@ -160,7 +163,8 @@ impl Nodes {
             }
         }
         let [positions, widths, inverse_widths, values, complements, log_values, log_complements] = [Curve::ZERO; 7];
-        let mut nodes = Self { placement, positions, widths, inverse_widths, values, complements, log_values, log_complements };
+        let mut nodes =
+            Self { placement, positions, widths, inverse_widths, values, complements, log_values, log_complements };
         vectorised!(simd => fill(simd, &mut nodes, kind));
         nodes
     }
@@ -187,7 +191,14 @@ fn tabulate_normal<S: Simd>(simd: S, nodes: &Nodes, (mean, deviation): (f64, f64
 }
 
 #[simd]
-fn tabulate_beta<S: Simd>(simd: S, nodes: &Nodes, (a, b): (f64, f64), log_normaliser: f64, weight: f64, arm: &mut Maximum) {
+fn tabulate_beta<S: Simd>(
+    simd: S,
+    nodes: &Nodes,
+    (a, b): (f64, f64),
+    log_normaliser: f64,
+    weight: f64,
+    arm: &mut Maximum,
+) {
     let [mut values, mut complements, mut densities] = [[f64x8::splat(simd, 0.0); VECTORS]; 3];
     for vector in 0..VECTORS {
         (values[vector], complements[vector]) = (nodes.values.load(simd, vector), nodes.complements.load(simd, vector));

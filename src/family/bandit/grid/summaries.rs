@@ -1,20 +1,28 @@
 //! Probabilities and moments from a grid.
 
-use fearless_simd::prelude::*;
 use fearless_simd::f64x8;
+use fearless_simd::prelude::*;
 use fearless_simd_macros::simd;
+use get_size2::GetSize;
 
 use super::nodes::VECTORS;
-use super::{Curve, Grid, Maximum};
+use super::{Curve, Grid, Maximum, NODES};
 use crate::math::simd::vectorised;
-use crate::math::slices::dot;
 
 /// One arm's part in the posterior, at each node.
+#[derive(Clone, Copy, GetSize)]
 pub(in super::super) struct Part {
     /// The chance that the arm is best and lies there.
     pub best: Curve,
     /// The arm's density over its distribution function.
-    pub hazard: Curve,
+    hazard: Curve,
+    /// The mean and dispersion of its belief.
+    mean: f64,
+    dispersion: f64,
+}
+
+impl Part {
+    pub const ZERO: Self = Self { best: Curve::ZERO, hazard: Curve::ZERO, mean: 0.0, dispersion: 0.0 };
 }
 
 impl Grid {
@@ -30,40 +38,57 @@ impl Grid {
         let scale = self.normaliser();
         let grid = &*self;
         grid.beliefs.iter().enumerate().map(move |(arm, belief)| {
-            let Part { best, hazard } = grid.part(arm);
-            let (mean, variance, dispersion) = (belief.mean(), belief.variance(), belief.dispersion());
+            let Part { best, hazard, mean, dispersion } = grid.part(arm);
+            let variance = belief.variance();
             // The arm either is the best, at a node, or is truncated below the best.
             let (mut first, mut second) = (0.0, 0.0);
             for node in 0..best.len() {
-                let (offset, beaten) = (grid.nodes.values[node] - mean, (grid.tree[1].mass[node] * scale - best[node]).max(0.0));
+                let (offset, beaten) =
+                    (grid.nodes.values[node] - mean, (grid.tree[1].mass[node] * scale - best[node]).max(0.0));
                 first += best[node] * offset - beaten * hazard[node] * dispersion;
-                second += best[node] * offset * offset + beaten * (variance - hazard[node] * belief.second_dispersion(offset));
+                second += best[node] * offset * offset
+                    + beaten * (variance - hazard[node] * belief.second_dispersion(offset));
             }
             (mean + first, (second - first * first).max(0.0))
         })
     }
 
-    /// Calls `visit(best, chance, arm, mean)` with each arm's mean given each likely best arm.
-    ///
-    /// `hazards` is scratch, with one curve per arm.
-    pub fn conditional_means(&mut self, hazards: &mut [Curve], mut visit: impl FnMut(usize, f64, usize, f64)) {
-        self.prepare();
-        hazards.iter_mut().enumerate().for_each(|(arm, hazard)| *hazard = self.part(arm).hazard);
-        for best in 0..self.beliefs.len() {
-            let shares = self.part(best).best;
-            let chance: f64 = shares.iter().sum();
-            if chance < 1e-9 {
-                continue;
+    /// Adds `weight` times each arm's chance of being best to `chances`, and that times each arm's
+    /// mean in that case to its row of `joint_means`. `parts` is scratch, with one entry per arm.
+    pub fn add_joint_means(&mut self, weight: f64, parts: &mut [Part], chances: &mut [f64], joint_means: &mut [f64]) {
+        #[inline(always)]
+        fn dot<S: Simd>(shares: &[f64x8<S>; VECTORS], curve: &Curve) -> f64 {
+            let simd = shares[0].token();
+            let mut sums = shares[0] * curve.load(simd, 0);
+            for (vector, share) in shares.iter().enumerate().skip(1) {
+                sums = share.mul_add(curve.load(simd, vector), sums);
             }
-            for (arm, (belief, hazard)) in self.beliefs.iter().zip(&*hazards).enumerate() {
-                let mean = if arm == best {
-                    dot(&shares[..], &self.nodes.values[..]) / chance
-                } else {
-                    belief.mean() - belief.dispersion() * dot(&shares[..], &hazard[..]) / chance
-                };
-                visit(best, chance, arm, mean);
+            sums.reduce_sum()
+        }
+        #[simd]
+        fn kernel<S: Simd>(simd: S, grid: &Grid, weight: f64, parts: &mut [Part], chances: &mut [f64], joint_means: &mut [f64]) {
+            for (arm, part) in parts.iter_mut().enumerate() {
+                write_part(simd, grid, arm, part);
+            }
+            for (best, row) in joint_means.chunks_mut(parts.len()).enumerate() {
+                let mut shares = [f64x8::splat(simd, weight); VECTORS];
+                for (vector, share) in shares.iter_mut().enumerate() {
+                    *share *= parts[best].best.load(simd, vector);
+                }
+                let chance = dot(&shares, &Curve([1.0; NODES]));
+                if chance < 1e-9 {
+                    continue;
+                }
+                chances[best] += chance;
+                let own = row[best] + dot(&shares, &grid.nodes.values);
+                for (joint_mean, part) in row.iter_mut().zip(&*parts) {
+                    *joint_mean += chance * part.mean - part.dispersion * dot(&shares, &part.hazard);
+                }
+                row[best] = own;
             }
         }
+        self.prepare();
+        vectorised!(simd => kernel(simd, self, weight, parts, chances, joint_means));
     }
 
     pub fn nodes(&self) -> &super::Nodes {
@@ -80,19 +105,22 @@ impl Grid {
     }
 
     pub fn part(&self, arm: usize) -> Part {
-        #[simd]
-        fn kernel<S: Simd>(simd: S, grid: &Grid, arm: usize) -> Part {
-            let (leaf, root) = grid.tables(arm);
-            let (scale, unweighted) = (grid.normaliser(), 1.0 / grid.weights[arm]);
-            let mut part = Part { best: Curve::ZERO, hazard: Curve::ZERO };
-            for vector in 0..VECTORS {
-                let below = leaf.below.load(simd, vector);
-                let ratio = below.simd_gt(0.0).select(leaf.mass.load(simd, vector) / below, f64x8::splat(simd, 0.0));
-                part.best.store(vector, ratio * root.below.load(simd, vector) * scale);
-                part.hazard.store(vector, ratio * grid.nodes.inverse_widths.load(simd, vector) * unweighted);
-            }
-            part
-        }
-        vectorised!(simd => kernel(simd, self, arm))
+        let mut part = Part::ZERO;
+        vectorised!(simd => write_part(simd, self, arm, &mut part));
+        part
+    }
+}
+
+#[simd]
+fn write_part<S: Simd>(simd: S, grid: &Grid, arm: usize, part: &mut Part) {
+    let (leaf, root) = grid.tables(arm);
+    let (scale, unweighted) = (grid.normaliser(), 1.0 / grid.weights[arm]);
+    (part.mean, part.dispersion) = (grid.beliefs[arm].mean(), grid.beliefs[arm].dispersion());
+    for vector in 0..VECTORS {
+        let below = leaf.below.load(simd, vector);
+        let ratio = below.simd_gt(1e-150).select(leaf.mass.load(simd, vector) / below, f64x8::splat(simd, 0.0));
+        part.best.store(vector, ratio * root.below.load(simd, vector) * scale);
+        // Only rounding, far in a tail, takes the ratio past this bound.
+        part.hazard.store(vector, (ratio * unweighted).min(1e6) * grid.nodes.inverse_widths.load(simd, vector));
     }
 }
