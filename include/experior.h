@@ -23,8 +23,14 @@
 // Draw a context from the posterior, and act optimally for it. The default.
 #define EXPERIOR_RULE_POSTERIOR_SAMPLING 0
 
-// Minimise the squared expected regret per unit of information gained. Not every family has it.
+// Weigh expected regret against information gained. For bandit and candidates models.
 #define EXPERIOR_RULE_INFORMATION_DIRECTED 1
+
+// A bandit's rewards are 0 or 1. The default.
+#define EXPERIOR_BANDIT_BERNOULLI 0
+
+// A bandit's rewards are normal around their arm's mean.
+#define EXPERIOR_BANDIT_GAUSSIAN 1
 
 // As a transition's candidate: every one that has no transitions of its own for that state and action.
 #define EXPERIOR_EVERY_CANDIDATE 4294967295
@@ -140,6 +146,36 @@ typedef struct experior_posterior_report {
     double last_log_evidence;
 } experior_posterior_report;
 
+// A bandit, whose hidden context is a mean reward for each arm.
+//
+// The arrays set the reference prior. Each is left out, has one value for all arms, or has one per arm.
+typedef struct experior_bandit_spec {
+    // `sizeof(experior_bandit_spec)`.
+    size_t size;
+    // The number of arms, at most 65,536.
+    uint32_t arms;
+    // One of `EXPERIOR_BANDIT_*`.
+    uint32_t rewards;
+    // Bernoulli: each mean is Beta(alpha, beta), with shapes from 0.01 to 1e12. Default: 1.
+    const double *alphas;
+    // The length of `alphas`.
+    size_t alphas_len;
+    // Bernoulli: see `alphas`. Default: 1.
+    const double *betas;
+    // The length of `betas`.
+    size_t betas_len;
+    // Gaussian: the level of the arms' means. Default: one for all arms, learned from the rewards.
+    const double *means;
+    // The length of `means`.
+    size_t means_len;
+    // Gaussian: the scale of the arms' means around that. Default: one for all arms, learned from the rewards.
+    const double *deviations;
+    // The length of `deviations`.
+    size_t deviations_len;
+    // Gaussian: a reward's standard deviation around its arm's mean. Default: learned.
+    double noise;
+} experior_bandit_spec;
+
 // Finite-horizon MDPs over the same states and actions, one of which is the real one.
 //
 // An observation is a state's index, and a context is a candidate's index. Each length counts elements, not rows.
@@ -227,6 +263,8 @@ typedef struct experior_shape {
     size_t observation_len;
     // The number of values in a context; 0 where policies show none.
     size_t context_len;
+    // For a linear model, the number of features of each action; otherwise 0.
+    size_t features;
 } experior_shape;
 
 // Options of a fit.
@@ -409,6 +447,11 @@ experior_status experior_agent_memory(const struct experior_agent *agent, size_t
 
 // Frees an agent. Its policies stay valid. Accepts NULL.
 void experior_agent_free(struct experior_agent *agent);
+
+// Makes a bandit model. Free it with `experior_model_free`.
+experior_status experior_model_bandit(const struct experior_bandit_spec *spec,
+                                      struct experior_model **model,
+                                      struct experior_error *error);
 
 // Copies the candidates, and plans each of them. Free the model with `experior_model_free`.
 experior_status experior_model_candidates(const struct experior_candidates_spec *spec,

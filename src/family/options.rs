@@ -13,7 +13,7 @@ pub enum Rule {
     /// Draw a context, and act optimally for it.
     #[default]
     PosteriorSampling,
-    /// Minimise the squared expected regret per unit of information gained.
+    /// Weigh expected regret against information gained.
     InformationDirected,
 }
 

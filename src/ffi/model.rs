@@ -28,6 +28,8 @@ pub struct experior_shape {
     pub observation_len: usize,
     /// The number of values in a context; 0 where policies show none.
     pub context_len: usize,
+    /// For a linear model, the number of features of each action; otherwise 0.
+    pub features: usize,
 }
 
 // SAFETY: `size` comes first, and the rest are numbers without padding.
@@ -48,6 +50,7 @@ pub unsafe extern "C" fn experior_model_shape(
             continuous_action_len: model.continuous_action_len(),
             observation_len: model.observation_len(),
             context_len: model.context_len(),
+            features: model.features(),
         };
         pointer::write(shape, "shape", sizes)
     })

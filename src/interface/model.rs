@@ -5,7 +5,7 @@ use std::hash::{DefaultHasher, Hasher};
 use std::sync::Arc;
 
 use crate::codec::Encoder;
-use crate::data::Shape;
+use crate::data::{Observations, Shape};
 use crate::error::{Result, ensure};
 use crate::family;
 
@@ -46,6 +46,11 @@ impl Model {
     /// The number of values in a context; 0 where policies show none.
     pub fn context_len(&self) -> usize {
         self.shape.context_len
+    }
+
+    /// For a linear model, the number of features of each action; otherwise 0.
+    pub fn features(&self) -> usize {
+        if let Observations::Features(features) = self.shape.observations { features } else { 0 }
     }
 
     /// The bytes that the model holds.

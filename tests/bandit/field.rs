@@ -61,7 +61,8 @@ fn with_forgetting_the_agent_follows_a_change_of_best_arm() {
 fn an_arm_that_no_expert_chose_is_tried_and_wins() {
     for spec in [BanditSpec::bernoulli(4), BanditSpec::gaussian(4)] {
         for options in [FitOptions::default(), parametric(), FitOptions { beta: Some(10.0), ..FitOptions::default() }] {
-            let (mut agent, mut random) = (fitted_agent(&spec, &[300, 150, 50, 0], &options), Pcg64Mcg::seed_from_u64(2));
+            let (mut agent, mut random) =
+                (fitted_agent(&spec, &[300, 150, 50, 0], &options), Pcg64Mcg::seed_from_u64(2));
             let pulls = play(&mut agent, 3000, |arm| random.random_bool([0.5, 0.4, 0.3, 0.8][arm]).into());
             assert!(share_of(3, &pulls[2000..]) > 0.9, "{spec:?} {options:?}");
         }
@@ -77,7 +78,8 @@ fn the_units_of_gaussian_rewards_change_no_decision() {
     for (scale, level) in [(100.0, 1000.0), (1.0, -50.0), (1e-20, 0.0)] {
         let learned = BanditSpec::gaussian(4);
         assert_eq!(decisions(&learned, scale, level), decisions(&learned, 1.0, 0.0));
-        let given = |scale: f64, level: f64| decisions(&known_units(4, level + scale, 0.3 * scale, 0.3 * scale), scale, level);
+        let given =
+            |scale: f64, level: f64| decisions(&known_units(4, level + scale, 0.3 * scale, 0.3 * scale), scale, level);
         assert_eq!(given(scale, level), given(1.0, 0.0));
     }
 }
@@ -89,7 +91,8 @@ fn experts_may_have_chosen_among_different_arms() {
     let offers = [([1, 1, 0, 0], 0, 60), ([1, 1, 1, 0], 0, 60), ([1, 1, 1, 1], 3, 30)];
     let masks: Vec<u8> = offers.iter().flat_map(|(mask, _, count)| mask.repeat(*count)).collect();
     let mut actions: Vec<u32> = offers.iter().flat_map(|&(_, arm, count)| vec![arm; count]).collect();
-    let read = |actions: &[u32]| Demos::from_arrays(&model, &DemoArrays { actions, masks: &masks, ..DemoArrays::default() });
+    let read =
+        |actions: &[u32]| Demos::from_arrays(&model, &DemoArrays { actions, masks: &masks, ..DemoArrays::default() });
     for options in [FitOptions::default(), parametric()] {
         let prior = Prior::fit(&model, &read(&actions).unwrap(), &options).unwrap();
         let chances = chances(&mut Agent::new(&prior, 0, &AgentOptions::default()).unwrap());
@@ -106,7 +109,9 @@ fn demonstrations_of_any_length_and_number_give_a_finite_fit() {
     for lengths in [&[][..], &[1], &[5000], &[1; 5], &[1, 8, 84, 5000]] {
         let episodes: Vec<u64> = (0..).zip(lengths).flat_map(|(episode, &len)| vec![episode; len]).collect();
         let actions: Vec<u32> = episodes.iter().map(|_| [0, 0, 0, 1, 1, 2][random.random_range(0..6)]).collect();
-        let demos = Demos::from_arrays(&model, &DemoArrays { actions: &actions, episodes: &episodes, ..DemoArrays::default() }).unwrap();
+        let demos =
+            Demos::from_arrays(&model, &DemoArrays { actions: &actions, episodes: &episodes, ..DemoArrays::default() })
+                .unwrap();
         for options in [FitOptions::default(), parametric()] {
             let prior = Prior::fit(&model, &demos, &options).unwrap();
             assert!(prior.report().log_likelihood.is_finite() && prior.report().log_likelihood <= 0.0);

@@ -44,7 +44,13 @@ fn epsilon_is_the_divergence_from_the_experts_frequencies() {
 
 #[test]
 fn trust_mixes_the_reference_in() {
-    let at = |trust| chances(&mut fitted_agent(&BanditSpec::bernoulli(2), &[90, 10], &FitOptions { trust, regularisation: Regularisation::Lambda(10.0), ..FitOptions::default() }));
+    let at = |trust| {
+        chances(&mut fitted_agent(
+            &BanditSpec::bernoulli(2),
+            &[90, 10],
+            &FitOptions { trust, regularisation: Regularisation::Lambda(10.0), ..FitOptions::default() },
+        ))
+    };
     assert_close(&at(0.6), &at(1.0).iter().map(|chance| 0.6 * chance + 0.2).collect::<Vec<_>>(), 1e-4);
 }
 
@@ -73,7 +79,10 @@ fn repeated_choices_teach_the_order_of_the_other_arms_too() {
 #[test]
 fn contradictory_choices_are_refused_for_optimal_experts() {
     let model = bernoulli(2);
-    let demos = Demos::from_arrays(&model, &DemoArrays { actions: &[0, 1], episodes: &[7, 7], ..DemoArrays::default() }).unwrap();
-    let error = Prior::fit(&model, &demos, &FitOptions { beta: Some(f64::INFINITY), ..FitOptions::default() }).unwrap_err();
+    let demos =
+        Demos::from_arrays(&model, &DemoArrays { actions: &[0, 1], episodes: &[7, 7], ..DemoArrays::default() })
+            .unwrap();
+    let error =
+        Prior::fit(&model, &demos, &FitOptions { beta: Some(f64::INFINITY), ..FitOptions::default() }).unwrap_err();
     assert!(error.kind() == ErrorKind::InvalidData && error.message().contains("contradict"), "{error}");
 }

@@ -68,14 +68,22 @@ fn case(name: &'static str) -> Case {
         has_callbacks: false,
         horizon: 1,
         start: |_| Vec::new(),
-        step: |random, _, arm| Outcome { reward: random.random_bool(MEANS[arm]).into(), next: Vec::new(), terminated: true },
+        step: |random, _, arm| Outcome {
+            reward: random.random_bool(MEANS[arm]).into(),
+            next: Vec::new(),
+            terminated: true,
+        },
     }
 }
 
 fn gaussian_case(name: &'static str, model: fn() -> Model) -> Case {
     Case {
         model,
-        step: |random, _, arm| Outcome { reward: MEANS[arm] + random.random::<f64>(), next: Vec::new(), terminated: true },
+        step: |random, _, arm| Outcome {
+            reward: MEANS[arm] + random.random::<f64>(),
+            next: Vec::new(),
+            terminated: true,
+        },
         ..case(name)
     }
 }
@@ -85,7 +93,10 @@ fn parametric() -> FitOptions {
 }
 
 fn known_units(arms: usize, mean: f64, deviation: f64, noise: f64) -> BanditSpec {
-    BanditSpec { arms, rewards: BanditRewards::Gaussian { means: vec![mean], deviations: vec![deviation], noise: Some(noise) } }
+    BanditSpec {
+        arms,
+        rewards: BanditRewards::Gaussian { means: vec![mean], deviations: vec![deviation], noise: Some(noise) },
+    }
 }
 
 fn directed(remaining_steps: u32) -> AgentOptions {

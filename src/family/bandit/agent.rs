@@ -6,7 +6,7 @@ use get_size2::GetSize;
 use rand::RngExt;
 
 use super::BanditPrior;
-use super::director::{Director, Gamble};
+use super::director::Director;
 use super::draws::{WIDTH, best_arms};
 use super::grid::Grid;
 use super::policy::{BanditPolicy, Scores};
@@ -16,6 +16,7 @@ use crate::codec::{Decoder, Encoder};
 use crate::data::{Observation, Step};
 use crate::error::{Result, ensure};
 use crate::family::{Agent, AgentOptions, Exactness, Policy, Rule, own_policy};
+use crate::math::gamble::Gamble;
 use crate::math::random::{Generator, categorical};
 use crate::math::slices::softmax;
 use crate::memory;
@@ -148,7 +149,8 @@ impl BanditAgent {
             self.sampler.survey(posterior, generator, |sampler, weights| {
                 for (lane, best) in best_arms(&sampler.positions, &[]).into_iter().enumerate() {
                     chances[best] += weights[lane];
-(0..arms).for_each(|arm| joint_means[best * arms + arm] += weights[lane] * sampler.value(arm, lane));
+                    (0..arms)
+                        .for_each(|arm| joint_means[best * arms + arm] += weights[lane] * sampler.value(arm, lane));
                 }
             });
         }
@@ -170,7 +172,7 @@ impl Agent for BanditAgent {
             self.grids.iter_mut().for_each(Grid::keep);
         }
         if let Some((gamble, regrets)) = self.direct(calibration, generator) {
-            let chosen = if generator.random::<f64>() < gamble.chance { gamble.first } else { gamble.second };
+            let chosen = if generator.random::<f64>() < gamble.chance { gamble.second } else { gamble.first };
             policy.set(Scores::Preferences, |scores| {
                 scores.iter_mut().zip(regrets).for_each(|(score, regret)| *score = -regret);
                 scores[chosen] = f64::INFINITY;
@@ -258,7 +260,7 @@ impl Agent for BanditAgent {
             for _ in 0..if exact { 1 } else { DECISIONS } {
                 let Some((gamble, regrets)) = self.direct(calibration, generator) else { break };
                 let safest = observation.best_action(regrets.iter().map(|regret| -regret));
-                for (arm, chance) in [(gamble.first, gamble.chance), (gamble.second, 1.0 - gamble.chance)] {
+                for (arm, chance) in gamble.outcomes() {
                     chances[if observation.allows(arm) { arm } else { safest }] += chance;
                 }
             }

@@ -53,7 +53,6 @@ fn main() -> Result<()> {
     let mut tables = Vec::new();
     for part in parts {
         tables.push(match part {
-            Part::Entropy if std::env::var("TUNE").is_ok() => sample.by_entropy(&[DirectedWithHorizon], &output)?,
             Part::Entropy => sample.by_entropy(&[&ours[..], &baselines].concat(), &output)?,
             Part::Arms => sample.by_arms(&[&ours[..2], &baselines].concat(), &output)?,
             Part::Experts => sample.by_expert(&ours)?,

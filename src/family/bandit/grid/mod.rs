@@ -207,7 +207,8 @@ impl Grid {
             for (curve, unit) in [(&mut leaf.below, 1.0), (&mut leaf.mass, *weight)] {
                 let fresh = *curve;
                 input.fill("a table", &mut curve[..])?;
-                let near = |(saved, fresh): (&f64, &f64)| *saved >= 0.0 && (saved - fresh).abs() <= 0.01 * (unit + fresh);
+                let near =
+                    |(saved, fresh): (&f64, &f64)| *saved >= 0.0 && (saved - fresh).abs() <= 0.01 * (unit + fresh);
                 valid &= curve.iter().zip(&*fresh).all(near);
             }
         }

@@ -66,7 +66,14 @@ impl Grid {
             sums.reduce_sum()
         }
         #[simd]
-        fn kernel<S: Simd>(simd: S, grid: &Grid, weight: f64, parts: &mut [Part], chances: &mut [f64], joint_means: &mut [f64]) {
+        fn kernel<S: Simd>(
+            simd: S,
+            grid: &Grid,
+            weight: f64,
+            parts: &mut [Part],
+            chances: &mut [f64],
+            joint_means: &mut [f64],
+        ) {
             for (arm, part) in parts.iter_mut().enumerate() {
                 write_part(simd, grid, arm, part);
             }
