@@ -322,6 +322,77 @@ typedef struct experior_fit_report {
     double effective_sample_size;
 } experior_fit_report;
 
+// A model whose context is a real vector, known only through callbacks.
+//
+// A callback gets `count` contexts of `context_len` values, one after another, and returns 0 on success. Its results
+// arrive as zeros; a score of `-INFINITY` means impossible. Any other return value, NaN or `INFINITY` fails the call
+// that asked with `EXPERIOR_CALLBACK_FAILED`. Only `score_reference` sees contexts that the reference prior rules out.
+// Callbacks run on the thread that called the library, so agents and policies that share `user_data` across threads
+// call back at the same time. The observations in a step are never NULL, except a missing `next_observation`.
+typedef struct experior_simulator_spec {
+    // `sizeof(experior_simulator_spec)`.
+    size_t size;
+    // The number of values in a context, from 1 to 64.
+    uint32_t context_len;
+    // The number of values in an observation.
+    uint32_t observation_len;
+    // The number of discrete actions; 0 where actions are continuous.
+    uint32_t actions;
+    // The length of a continuous action; 0 where actions are discrete.
+    uint32_t continuous_action_len;
+    // The number of weighted contexts that stand for an agent's posterior. Default: 4,096.
+    uint32_t particles;
+    // How many steps an agent keeps, to score new particles exactly. Older ones are summarised. Default: 64.
+    uint32_t history;
+    // The number of contexts under which a fit scores each demonstration. Default: 4,096.
+    uint32_t fit_contexts;
+    // The number of normals in a fitted prior, at most 16. Default: chosen from the data.
+    uint32_t components;
+    // Names the simulator, so that what was saved under another is refused.
+    uint32_t tag;
+    // 1 lets a fit or a score call back from several threads at once.
+    uint32_t thread_safe;
+    // Required. Turns `contexts`, which arrive as standard normal numbers, into draws from the reference prior.
+    // To use another generator instead, seed it with `seed` and overwrite them.
+    int32_t (*draw_reference)(void *user_data, uint64_t seed, double *contexts, size_t count);
+    // Required. The reference prior's log-density at each context, up to a constant.
+    int32_t (*score_reference)(void *user_data, const double *contexts, size_t count, double *log_densities);
+    // Required. The log-likelihood, under each context, of the reward and next observation that followed the agent's
+    // action. Recent steps are scored again when particles are renewed, so it must depend on its arguments alone.
+    int32_t (*score_step)(void *user_data,
+                          const double *contexts,
+                          size_t count,
+                          const struct experior_step *step,
+                          double *log_likelihoods);
+    // For discrete actions: `actions` values for each context in turn. Policies act on them, and experts choose by
+    // their softmax unless `score_demonstration` is set.
+    int32_t (*action_values)(void *user_data,
+                             const double *contexts,
+                             size_t count,
+                             const struct experior_observation *observation,
+                             double *values);
+    // The log-likelihood, under each context, that an expert of rationality `beta` acts as in `steps`. Include every
+    // term that depends on `beta`, so that it can be estimated. Continuous actions need it to learn from experts.
+    int32_t (*score_demonstration)(void *user_data,
+                                   const double *contexts,
+                                   size_t count,
+                                   const struct experior_step *steps,
+                                   size_t steps_len,
+                                   double beta,
+                                   double *log_likelihoods);
+    // The log-likelihood, under each context, of the next observation in an expert's step, which has no reward.
+    // Leave it NULL where transitions do not depend on the context, or `score_demonstration` counts them.
+    int32_t (*score_transition)(void *user_data,
+                                const double *contexts,
+                                size_t count,
+                                const struct experior_step *step,
+                                double *log_likelihoods);
+    // Passed to the callbacks, except for an agent that has its own.
+    void *user_data;
+    // Called on `user_data` once the model and all that was made from it are freed; never if making the model fails.
+    void (*destroy)(void *user_data);
+} experior_simulator_spec;
+
 // Success.
 #define EXPERIOR_OK 0
 
@@ -559,23 +630,6 @@ experior_status experior_prior_score(const struct experior_prior *prior,
                                      double *log_likelihood,
                                      struct experior_error *error);
 
-// The number of normals in a linear or simulator prior.
-experior_status experior_prior_component_count(const struct experior_prior *prior,
-                                               size_t *count,
-                                               struct experior_error *error);
-
-// Copies out one of those normals, counting from the heaviest.
-//
-// The weights sum to 1 before the reference is mixed in. `mean` is a context, and `covariance` a matrix, row by row.
-experior_status experior_prior_component(const struct experior_prior *prior,
-                                         size_t index,
-                                         double *weight,
-                                         double *mean,
-                                         size_t mean_len,
-                                         double *covariance,
-                                         size_t covariance_len,
-                                         struct experior_error *error);
-
 // A new handle to the prior's model. Free it with `experior_model_free`.
 experior_status experior_prior_model(const struct experior_prior *prior,
                                      struct experior_model **model,
@@ -586,6 +640,36 @@ experior_status experior_prior_memory(const struct experior_prior *prior, size_t
 
 // Frees a prior. Its agents stay valid. Accepts NULL.
 void experior_prior_free(struct experior_prior *prior);
+
+// Makes a simulator model. Free it with `experior_model_free`, and pass it when loading its priors and agents.
+experior_status experior_model_simulator(const struct experior_simulator_spec *spec,
+                                         struct experior_model **model,
+                                         struct experior_error *error);
+
+// The number of normals in a simulator prior; 0 for the reference prior.
+experior_status experior_prior_simulator_components(const struct experior_prior *prior,
+                                                    size_t *count,
+                                                    struct experior_error *error);
+
+// Copies out one normal of a simulator prior, counting from the heaviest.
+//
+// The weights sum to 1 before the reference is mixed in. `covariance` is a square matrix, row by row.
+experior_status experior_prior_simulator_component(const struct experior_prior *prior,
+                                                   size_t index,
+                                                   double *weight,
+                                                   double *mean,
+                                                   size_t mean_len,
+                                                   double *covariance,
+                                                   size_t covariance_len,
+                                                   struct experior_error *error);
+
+// Copies out all of a simulator agent's particles, one context after another, and their weights, which sum to 1.
+experior_status experior_agent_simulator_particles(struct experior_agent *agent,
+                                                   double *contexts,
+                                                   size_t contexts_len,
+                                                   double *weights,
+                                                   size_t weights_len,
+                                                   struct experior_error *error);
 
 // The library's version, such as "1.2.3". The text is static.
 const char *experior_version(void);

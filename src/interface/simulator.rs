@@ -1,1 +1,29 @@
-//! The simulator family's part of the interface.
+//! Simulator models: the context is a real vector, known only through the user's callbacks.
+
+use std::sync::Arc;
+
+use super::{Agent, Model, Prior};
+use crate::error::Result;
+pub use crate::family::simulator::{AgentData, Batch, Simulator, SimulatorComponent, SimulatorSpec};
+use crate::family::simulator::{NAME, SimulatorAgent, SimulatorModel, SimulatorPrior};
+
+impl Model {
+    /// A model that asks `simulator` about contexts. Pass it again to load its priors and agents.
+    pub fn simulator(spec: &SimulatorSpec, simulator: impl Simulator) -> Result<Self> {
+        Self::new(Arc::new(SimulatorModel::new(spec, Box::new(simulator))?))
+    }
+}
+
+impl Prior {
+    /// The normals of a simulator prior, heaviest first; none for the reference prior.
+    pub fn simulator_components(&self) -> Result<Vec<SimulatorComponent>> {
+        self.of_family::<SimulatorPrior>(NAME)?.components()
+    }
+}
+
+impl Agent {
+    /// Copies out a simulator agent's particles, one context after another, and their weights, which sum to 1.
+    pub fn simulator_particles(&mut self, contexts: &mut [f64], weights: &mut [f64]) -> Result<()> {
+        self.of_family(NAME, |agent: &mut SimulatorAgent, _| agent.particles(contexts, weights))
+    }
+}

@@ -1,0 +1,184 @@
+//! A mixture of normals, cut to the reference prior's support, and blended with the reference.
+
+use fearless_simd::prelude::*;
+use fearless_simd_macros::simd;
+use get_size2::GetSize;
+use rand::SeedableRng;
+
+use super::host::Host;
+use super::normals::{Block, Compressor, Detail, Normals};
+use super::spec::MAX_COMPONENTS;
+use crate::codec::{Decoder, Encoder};
+use crate::error::{Result, ensure, error};
+use crate::math::elementary::{exp, ln};
+use crate::math::random::Generator;
+use crate::math::simd::vectorised;
+use crate::math::slices::{load_padded, log_sum_exp, store_partial};
+use crate::memory::filled;
+
+/// The draws from which a normalising constant is estimated.
+const NORMALISING_DRAWS: usize = 4096;
+
+/// `share · normals + (1 − share) · μ0`.
+#[derive(GetSize)]
+pub(super) struct Density {
+    /// Empty for the reference itself.
+    pub normals: Normals,
+    share: f64,
+    /// The logarithm of the normals' mass within the support.
+    log_support: f64,
+    /// The constant that `score_reference` leaves out.
+    log_reference_mass: f64,
+}
+
+impl Density {
+    /// `μ0`, whose constant is found by bridge sampling against normals that resemble it.
+    pub fn reference(host: &Host) -> Result<Self> {
+        let len = host.spec().context_len;
+        let (mut compressor, mut generator) = (Compressor::new(len)?, Generator::seed_from_u64(0));
+        let mut contexts = filled(NORMALISING_DRAWS * len, 0.0)?;
+        let (mut own, mut other) = (filled(NORMALISING_DRAWS, 1.0)?, filled(NORMALISING_DRAWS, 0.0)?);
+        compressor.block.draw_standard(&mut generator, &mut contexts);
+        host.draw_reference(&mut generator, &mut contexts)?;
+        let likeness = compressor.compressed(&contexts, &own, Detail::Rough)?;
+
+        host.score_reference(&contexts, &mut own)?;
+        let ruled_out = own.iter().filter(|score| !score.is_finite()).count();
+        ensure!(
+            ruled_out <= NORMALISING_DRAWS / 100,
+            Callback,
+            "score_reference rules out {ruled_out} of {NORMALISING_DRAWS} contexts that draw_reference gave"
+        );
+        compressor.block.score(&likeness, &contexts, &mut other);
+        let forth = log_sum_of_roots(&mut other, &own);
+        compressor.block.draw(&likeness, &mut generator, &mut contexts);
+        host.score_reference(&contexts, &mut own)?;
+        compressor.block.score(&likeness, &contexts, &mut other);
+        let log_reference_mass = log_sum_of_roots(&mut own, &other) - forth;
+        ensure!(
+            log_reference_mass.is_finite(),
+            Callback,
+            "score_reference rules out every context near its draws: the reference prior must have a density"
+        );
+        Ok(Self { normals: Normals::new(len, 0)?, share: 0.0, log_support: 0.0, log_reference_mass })
+    }
+
+    /// The same reference, with other normals.
+    pub fn blend(&self, host: &Host, block: &mut Block, normals: Normals, share: f64) -> Result<Self> {
+        let supported: f64 = support(host, block, &normals)?.1.iter().sum();
+        ensure!(supported > 0.0, NotConverged, "the fitted normals lie outside the reference prior's support");
+        let log_support = (supported / NORMALISING_DRAWS as f64).ln();
+        Ok(Self { normals, share, log_support, log_reference_mass: self.log_reference_mass })
+    }
+
+    /// The log-density at each context. `scratch` is as long as the results.
+    pub fn score(
+        &self,
+        host: &Host,
+        block: &mut Block,
+        contexts: &[f64],
+        log_densities: &mut [f64],
+        scratch: &mut [f64],
+    ) -> Result<()> {
+        host.score_reference(contexts, log_densities)?;
+        log_densities.iter_mut().for_each(|log_density| *log_density -= self.log_reference_mass);
+        if self.normals.count() > 0 {
+            block.score(&self.normals, contexts, scratch);
+            let log_shares = [(1.0 - self.share).ln(), self.share.ln() - self.log_support];
+            vectorised!(simd => mix(simd, log_densities, scratch, log_shares));
+        }
+        Ok(())
+    }
+
+    /// Draws weighted contexts, all within the support. One that fell outside becomes a copy of another, of weight 0.
+    pub fn draw(
+        &self,
+        host: &Host,
+        block: &mut Block,
+        generator: &mut Generator,
+        Draws { contexts, log_densities, log_weights }: Draws,
+    ) -> Result<()> {
+        let (count, len) = (log_weights.len(), host.spec().context_len);
+        let fitted = ((self.share * count as f64).round() as usize)
+            .clamp(usize::from(self.share > 0.0), count - usize::from(self.share < 1.0));
+        let (from_normals, from_reference) = contexts.split_at_mut(fitted * len);
+        block.draw(&self.normals, generator, from_normals);
+        if !from_reference.is_empty() {
+            block.draw_standard(generator, from_reference);
+            host.draw_reference(generator, from_reference)?;
+        }
+        self.score(host, block, contexts, log_densities, log_weights)?;
+
+        let inside = (log_densities.iter().position(|score| score.is_finite()))
+            .ok_or_else(|| error!(Callback, "score_reference rules out every context that was drawn"))?;
+        for (part, share) in [(0..fitted, self.share), (fitted..count, 1.0 - self.share)] {
+            let supported = log_densities[part.clone()].iter().filter(|score| score.is_finite()).count();
+            let log_weight = (share / supported as f64).ln();
+            for index in part {
+                log_weights[index] = log_weight;
+                if !log_densities[index].is_finite() {
+                    contexts.copy_within(inside * len..(inside + 1) * len, index * len);
+                    (log_densities[index], log_weights[index]) = (log_densities[inside], f64::NEG_INFINITY);
+                }
+            }
+        }
+        Ok(())
+    }
+
+    pub fn save(&self, output: &mut Encoder) -> Result<()> {
+        output.put(&(self.share, self.log_support, self.log_reference_mass))?;
+        self.normals.save(output)
+    }
+
+    pub fn load(context_len: usize, input: &mut Decoder) -> Result<Self> {
+        let (share, log_support, log_reference_mass): (f64, f64, f64) = input.take()?;
+        let mut normals = Normals::new(context_len, MAX_COMPONENTS)?;
+        normals.restore(input)?;
+        ensure!(
+            (0.0..=1.0).contains(&share)
+                && (share > 0.0) == (normals.count() > 0)
+                && (-100.0..=0.0).contains(&log_support)
+                && log_reference_mass.abs() < 1e210,
+            InvalidFile,
+            "the prior's constants are out of range"
+        );
+        Ok(Self { normals: normals.try_clone()?, share, log_support, log_reference_mass })
+    }
+}
+
+/// Where [`Density::draw`] writes.
+pub(super) struct Draws<'a> {
+    pub contexts: &'a mut [f64],
+    pub log_densities: &'a mut [f64],
+    pub log_weights: &'a mut [f64],
+}
+
+/// Draws from a mixture, each with 1 if it is within the reference prior's support and 0 if not.
+pub(super) fn support(host: &Host, block: &mut Block, normals: &Normals) -> Result<(Vec<f64>, Vec<f64>)> {
+    let mut contexts = filled(NORMALISING_DRAWS * host.spec().context_len, 0.0)?;
+    let mut inside = filled(NORMALISING_DRAWS, 0.0)?;
+    block.draw(normals, &mut Generator::seed_from_u64(0), &mut contexts);
+    host.score_reference(&contexts, &mut inside)?;
+    inside.iter_mut().for_each(|score| *score = score.is_finite().into());
+    Ok((contexts, inside))
+}
+
+/// `ln Σ √(above / below)` from logarithms, over the terms where `below` is not 0. Overwrites `above`.
+fn log_sum_of_roots(above: &mut [f64], below: &[f64]) -> f64 {
+    for (above, &below) in above.iter_mut().zip(below) {
+        *above = if below.is_finite() { 0.5 * (*above - below) } else { below };
+    }
+    log_sum_exp(above)
+}
+
+/// Mixes two log-densities in place, keeping the first one's zeros.
+#[simd]
+fn mix<S: Simd>(simd: S, reference: &mut [f64], normals: &[f64], log_shares: [f64; 2]) {
+    for (results, normals) in reference.chunks_mut(S::f64s::LEN).zip(normals.chunks(S::f64s::LEN)) {
+        let reference = load_padded::<S, S::f64s>(simd, results, 0.0);
+        let (left, right) = (reference + log_shares[0], load_padded::<S, S::f64s>(simd, normals, 0.0) + log_shares[1]);
+        let high = left.max(right);
+        let mixed = high + ln(exp(left.min(right) - high) + 1.0);
+        store_partial(reference.simd_lt(f64::MIN).select(reference, mixed), results);
+    }
+}

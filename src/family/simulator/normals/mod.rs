@@ -1,0 +1,154 @@
+//! Mixtures of normals: the form of a fitted prior, of a summary of old steps, and of proposed particles.
+//!
+//! Only constructors allocate, so an agent can fit, score and draw from a mixture within an update.
+
+mod block;
+mod compress;
+mod draw;
+mod merge;
+mod moments;
+mod polish;
+mod split;
+
+use get_size2::GetSize;
+
+pub(super) use self::block::Block;
+pub(super) use self::compress::{Compressor, Detail};
+pub(super) use self::merge::merge_nearest;
+pub(super) use self::moments::Moments;
+pub(super) use self::polish::Sample;
+use super::spec::{MAX_COMPONENTS, MAX_CONTEXT_LEN};
+use crate::codec::{Decoder, Encoder};
+use crate::error::{Result, ensure};
+use crate::math::linalg::inner;
+use crate::memory;
+
+/// Every parameter stays within this magnitude, and every scale and weight above its inverse.
+const MAX_PARAMETER: f64 = 1e120;
+/// A scale is at least this share of its mean's magnitude, so that draws differ after rounding.
+const RESOLUTION: f64 = 1e-14;
+
+/// `Σ_k weight_k · N(mean_k, L_k L_kᵀ)`.
+#[derive(GetSize)]
+pub(super) struct Normals {
+    context_len: usize,
+    pub weights: Vec<f64>,
+    means: Vec<f64>,
+    /// Each lower-triangular `L_k` as a square, row by row.
+    factors: Vec<f64>,
+}
+
+impl Normals {
+    /// An empty mixture with room for `capacity` components.
+    pub fn new(context_len: usize, capacity: usize) -> Result<Self> {
+        Ok(Self {
+            context_len,
+            weights: memory::with_capacity(capacity)?,
+            means: memory::with_capacity(capacity * context_len)?,
+            factors: memory::with_capacity(capacity * context_len * context_len)?,
+        })
+    }
+
+    pub fn try_clone(&self) -> Result<Self> {
+        let mut clone = Self::new(self.context_len, self.count())?;
+        clone.copy_from(self);
+        Ok(clone)
+    }
+
+    pub fn copy_from(&mut self, other: &Self) {
+        self.weights.clone_from(&other.weights);
+        self.means.clone_from(&other.means);
+        self.factors.clone_from(&other.factors);
+    }
+
+    pub fn count(&self) -> usize {
+        self.weights.len()
+    }
+
+    pub fn mean(&self, component: usize) -> &[f64] {
+        &self.means[component * self.context_len..][..self.context_len]
+    }
+
+    pub fn factor(&self, component: usize) -> &[f64] {
+        let size = self.context_len * self.context_len;
+        &self.factors[component * size..][..size]
+    }
+
+    /// The number of free parameters.
+    pub fn parameters(&self) -> f64 {
+        (self.count() * (self.context_len + 1) * (self.context_len + 2) / 2) as f64 - 1.0
+    }
+
+    /// Keeps the first `count` components; new ones are all zeros.
+    pub fn resize(&mut self, count: usize) {
+        self.weights.resize(count, 0.0);
+        self.means.resize(count * self.context_len, 0.0);
+        self.factors.resize(count * self.context_len * self.context_len, 0.0);
+    }
+
+    /// Appends a copy of a component, and returns its index.
+    fn duplicate(&mut self, component: usize) -> usize {
+        let (len, size) = (self.context_len, self.context_len * self.context_len);
+        self.weights.push(self.weights[component]);
+        self.means.extend_from_within(component * len..(component + 1) * len);
+        self.factors.extend_from_within(component * size..(component + 1) * size);
+        self.count() - 1
+    }
+
+    /// Changes a component in its own whitened coordinates: `mean += L · shift`, then `L = L · stretch`.
+    ///
+    /// Only the lower triangle of `stretch` is read.
+    pub fn reshape(&mut self, component: usize, shift: &[f64], stretch: Option<&[f64]>) {
+        let len = self.context_len;
+        let rows = self.factors[component * len * len..].chunks_exact_mut(len);
+        for (index, (row, mean)) in rows.zip(&mut self.means[component * len..][..len]).enumerate() {
+            *mean = bounded(*mean + inner(&row[..=index], shift));
+            if let Some(stretch) = stretch {
+                for column in 0..=index {
+                    row[column] = bounded((column..=index).map(|at| row[at] * stretch[at * len + column]).sum());
+                }
+            }
+            row[index] = row[index].max(RESOLUTION * mean.abs()).max(1.0 / MAX_PARAMETER);
+        }
+    }
+
+    /// Makes the weights sum to 1, with none quite 0.
+    pub fn normalise(&mut self) {
+        let total: f64 = self.weights.iter().sum();
+        self.weights.iter_mut().for_each(|weight| *weight = (*weight / total).max(1.0 / MAX_PARAMETER));
+    }
+
+    pub fn save(&self, output: &mut Encoder) -> Result<()> {
+        output.put(&self.count())?;
+        [&self.weights, &self.means, &self.factors].into_iter().try_for_each(|numbers| output.put(numbers))
+    }
+
+    /// Reads over a mixture that has room for [`MAX_COMPONENTS`].
+    pub fn restore(&mut self, input: &mut Decoder) -> Result<()> {
+        let count: usize = input.take()?;
+        ensure!(count <= MAX_COMPONENTS, InvalidFile, "a mixture has {count} components");
+        self.resize(count);
+        input.fill("a mixture's weights", &mut self.weights)?;
+        input.fill("a mixture's means", &mut self.means)?;
+        input.fill("a mixture's factors", &mut self.factors)?;
+        let len = self.context_len;
+        let scales = self.factors.chunks_exact(len).enumerate().map(|(row, entries)| &entries[row % len]);
+        ensure!(
+            self.means.iter().chain(&self.factors).all(|number| number.abs() <= MAX_PARAMETER)
+                && scales.chain(&self.weights).all(|&number| number >= 1.0 / MAX_PARAMETER)
+                && (count == 0 || (self.weights.iter().sum::<f64>() - 1.0).abs() < 1e-9),
+            InvalidFile,
+            "a mixture's parameters are out of range"
+        );
+        Ok(())
+    }
+}
+
+/// NaN becomes the lower bound.
+#[allow(clippy::manual_clamp, reason = "clamp would keep NaN")]
+fn bounded(parameter: f64) -> f64 {
+    parameter.max(-MAX_PARAMETER).min(MAX_PARAMETER)
+}
+
+/// Room on the stack for one context.
+type Vector = [f64; MAX_CONTEXT_LEN];

@@ -1,0 +1,160 @@
+//! Copies of the latest steps, in memory that is reserved once.
+
+use get_size2::GetSize;
+use serde::{Deserialize, Serialize};
+
+use super::super::SimulatorSpec;
+use super::particles::MAX_LOG;
+use crate::codec::{Decoder, Encoder};
+use crate::data::{Observation, Shape, Step};
+use crate::error::{ErrorKind, Result, ensure};
+use crate::memory::with_capacity;
+
+/// How a step counts: its log-likelihood `ℓ` adds `power · (ℓ − level)`.
+#[derive(Clone, Copy, Serialize, Deserialize)]
+pub(super) struct Term {
+    /// Above 0, so that what the step rules out stays so.
+    pub power: f64,
+    /// The best particle's log-likelihood when the step arrived. Without it, one huge score would round the rest away.
+    pub level: f64,
+}
+
+/// What an observation holds beside its arrays.
+#[derive(Clone, Copy, Serialize, Deserialize)]
+struct Seen {
+    time: usize,
+    has_mask: bool,
+}
+
+#[derive(Clone, Copy, Serialize, Deserialize)]
+struct Entry {
+    term: Term,
+    observation: Seen,
+    next_observation: Option<Seen>,
+    action: usize,
+    reward: f64,
+    expert_choice: bool,
+    terminated: bool,
+    truncated: bool,
+}
+
+impl GetSize for Entry {}
+
+#[derive(GetSize)]
+pub(super) struct History {
+    #[get_size(ignore)]
+    shape: Shape,
+    capacity: usize,
+    entries: Vec<Entry>,
+    /// Each step's observation, next observation if it has one, and continuous action.
+    numbers: Vec<f64>,
+    /// The masks of those observations that have one.
+    masks: Vec<u8>,
+}
+
+impl History {
+    pub fn new(spec: &SimulatorSpec) -> Result<Self> {
+        Ok(Self {
+            shape: spec.shape(),
+            capacity: spec.history,
+            entries: with_capacity(spec.history)?,
+            numbers: with_capacity(spec.history * (2 * spec.observation_len + spec.continuous_action_len))?,
+            masks: with_capacity(spec.history * 2 * spec.actions)?,
+        })
+    }
+
+    pub fn copy_from(&mut self, other: &Self) {
+        self.entries.clone_from(&other.entries);
+        self.numbers.clone_from(&other.numbers);
+        self.masks.clone_from(&other.masks);
+    }
+
+    pub fn clear(&mut self) {
+        self.entries.clear();
+        self.numbers.clear();
+        self.masks.clear();
+    }
+
+    pub fn is_full(&self) -> bool {
+        self.entries.len() == self.capacity
+    }
+
+    pub fn push(&mut self, step: &Step, term: Term) {
+        let mut keep = |observation: Observation| {
+            self.numbers.extend_from_slice(observation.values);
+            self.masks.extend_from_slice(observation.mask);
+            Seen { time: observation.time, has_mask: !observation.mask.is_empty() }
+        };
+        let (observation, next_observation) = (keep(step.observation), step.next_observation.map(keep));
+        self.numbers.extend_from_slice(step.continuous_action);
+        let Step { action, reward, expert_choice, terminated, truncated, .. } = *step;
+        self.entries.push(Entry {
+            term,
+            observation,
+            next_observation,
+            action,
+            reward,
+            expert_choice,
+            terminated,
+            truncated,
+        });
+    }
+
+    pub fn steps(&self) -> impl Iterator<Item = (Step<'_>, Term)> {
+        let (shape, mut numbers, mut masks) = (self.shape, &self.numbers[..], &self.masks[..]);
+        self.entries.iter().map(move |entry| {
+            // Arrays that are too short, as in a damaged file, give a step that fails its check.
+            let mut recall = |Seen { time, has_mask }| Observation {
+                values: numbers.split_off(..shape.observation_len()).unwrap_or_default(),
+                time,
+                mask: masks.split_off(..shape.actions * usize::from(has_mask)).unwrap_or_default(),
+            };
+            let Entry { term, action, reward, expert_choice, terminated, truncated, .. } = *entry;
+            let (observation, next_observation) = (recall(entry.observation), entry.next_observation.map(recall));
+            let continuous_action = numbers.split_off(..shape.continuous_action_len).unwrap_or_default();
+            (
+                Step {
+                    observation,
+                    action,
+                    continuous_action,
+                    expert_choice,
+                    reward,
+                    next_observation,
+                    terminated,
+                    truncated,
+                },
+                term,
+            )
+        })
+    }
+
+    /// Multiplies every step's power.
+    pub fn discount(&mut self, kept: f64) {
+        self.entries.iter_mut().for_each(|entry| entry.term.power = (entry.term.power * kept).max(1e-300));
+    }
+
+    pub fn save(&self, output: &mut Encoder) -> Result<()> {
+        output.put(&self.entries)?;
+        output.put(&self.numbers)?;
+        output.put(&self.masks)
+    }
+
+    pub fn restore(&mut self, input: &mut Decoder) -> Result<()> {
+        let saved = Self {
+            entries: input.take_vec("the history", self.capacity)?,
+            numbers: input.take_vec("the history's numbers", self.numbers.capacity())?,
+            masks: input.take_vec("the history's masks", self.masks.capacity())?,
+            ..*self
+        };
+        self.clear();
+        for (step, term) in saved.steps() {
+            self.shape.check_step(&step).map_err(|error| error.blaming(ErrorKind::InvalidFile))?;
+            let valid = term.power > 0.0 && term.power <= 1.0 && term.level.abs() <= MAX_LOG;
+            ensure!(valid, InvalidFile, "a step's weight in the history is out of range");
+            self.push(&step, term);
+        }
+        let whole = self.numbers.len() == saved.numbers.len() && self.masks.len() == saved.masks.len();
+        ensure!(whole, InvalidFile, "the history's arrays do not match its steps");
+        Ok(())
+    }
+}

@@ -1,0 +1,46 @@
+//! The simulator family, through the public interface.
+
+mod callbacks;
+mod fitting;
+mod posterior;
+#[path = "../support/mod.rs"]
+mod support;
+mod tasks;
+
+use experior::{AgentOptions, FitOptions, Method, SimulatorSpec};
+use support::case::{Case, Outcome};
+use tasks::{PLACES, kinds_demos, nearness, normals, places_model};
+
+fn case() -> Case {
+    Case {
+        name: "simulator",
+        model: || {
+            places_model(SimulatorSpec {
+                context_len: 2,
+                particles: 400,
+                history: 20,
+                fit_contexts: 256,
+                ..Default::default()
+            })
+        },
+        demos: |model| kinds_demos(model, &[4; 60], 2.0, 1),
+        fit_options: FitOptions::default(),
+        agent_options: AgentOptions::default(),
+        has_callbacks: true,
+        horizon: 3,
+        start: |random| normals(random, 2 * PLACES),
+        step: |random, observation, action| Outcome {
+            reward: nearness(&[-1.0, 0.4], observation.values, action) + normals(random, 1)[0],
+            next: normals(random, 2 * PLACES),
+            terminated: false,
+        },
+    }
+}
+
+conformance!(max_entropy, case());
+conformance!(
+    parametric,
+    Case { fit_options: FitOptions { method: Method::Parametric, ..FitOptions::default() }, ..case() };
+    saved_priors_and_agents_go_on_identically,
+    fits_ignore_threads_and_can_be_cancelled
+);
