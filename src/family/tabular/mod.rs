@@ -1,12 +1,21 @@
-//! The tabular family.
+//! Unknown finite MDPs: the hidden context is the moves and rewards themselves.
+//!
+//! A fit sorts whole demonstrations into expert *types* (`clustering`, `types`) and weighs them
+//! (`prior`). An agent counts what it sees (`history`) and sums that up (`estimate`). For each
+//! episode it draws a hypothesis about who was right (`hypotheses`), then an MDP, which it solves (`plan`).
 
-use std::sync::Arc;
+mod agent;
+mod clustering;
+mod estimate;
+mod history;
+mod hypotheses;
+mod model;
+mod plan;
+mod policy;
+mod prior;
+mod types;
 
-use crate::codec::Decoder;
-use crate::error::{Result, error};
+pub use model::TabularSpec;
+pub(crate) use model::{Tabular, load_model};
 
 pub(crate) const NAME: &str = "tabular";
-
-pub(crate) fn load_model(_: &mut Decoder) -> Result<Arc<dyn super::Model>> {
-    Err(error!(Unsupported, "this version has no {NAME} models"))
-}

@@ -1,0 +1,200 @@
+//! One task's posterior, and the policies drawn from it.
+
+use std::sync::Arc;
+
+use get_size2::GetSize;
+use rand::Rng;
+
+use super::estimate::Estimate;
+use super::history::History;
+use super::hypotheses::{Hypotheses, Hypothesis};
+use super::plan::Outlook;
+use super::policy::{Advice, TabularPolicy};
+use super::prior::TabularPrior;
+use super::types::MAX_TYPES;
+use crate::codec::{Decoder, Encoder};
+use crate::data::{Decision, Observation, Step};
+use crate::error::{Result, check_all_finite, ensure};
+use crate::family::{Agent, Exactness, Policy, own_policy};
+use crate::math::random::{Generator, categorical};
+use crate::memory;
+
+/// Where every action is chancy, a type that was borne out is followed until its action has this many tries.
+const TRIES_ON_TRUST: f64 = 20.0;
+/// Action probabilities come from as many draws as fit in this many backups, within `DRAWS`.
+const BACKUPS: usize = 1 << 26;
+const DRAWS: (usize, usize) = (32, 512);
+
+#[derive(GetSize)]
+pub(super) struct TabularAgent {
+    posterior: Posterior,
+    /// Room for the plans that no caller sees.
+    scratch: TabularPolicy,
+}
+
+#[derive(GetSize)]
+struct Posterior {
+    #[get_size(ignore)]
+    prior: Arc<TabularPrior>,
+    history: History,
+    /// Each type's log-likelihood of the experts' choices in this task, relative to the reference's.
+    advice: Vec<f64>,
+    /// Whether the fields below, which follow from those above, are out of date.
+    stale: bool,
+    estimate: Estimate,
+    hypotheses: Hypotheses,
+    /// For each pair, whether the type drawn last takes it.
+    favoured: Vec<bool>,
+}
+
+impl TabularAgent {
+    pub fn new(prior: Arc<TabularPrior>) -> Result<Self> {
+        let (spec, kinds) = (prior.spec, prior.weights.len());
+        let posterior = Posterior {
+            prior,
+            history: History::new(spec)?,
+            advice: memory::filled(kinds, 0.0)?,
+            stale: true,
+            estimate: Estimate::new(spec)?,
+            hypotheses: Hypotheses::new(kinds),
+            favoured: memory::with_capacity(spec.pairs())?,
+        };
+        Ok(Self { posterior, scratch: TabularPolicy::new(spec)? })
+    }
+}
+
+impl Posterior {
+    /// Brings the estimate and the hypotheses up to date, working in `scratch`.
+    fn refresh(&mut self, scratch: &mut TabularPolicy) {
+        if std::mem::take(&mut self.stale) {
+            self.estimate.refresh(&self.history, self.prior.spec.actions);
+            scratch.plan.draw(&self.estimate, Outlook::Settled, None, |_| false);
+            scratch.plan.solve();
+            self.hypotheses.weigh(&self.prior, &self.history, &self.estimate, &scratch.plan, &self.advice);
+        }
+    }
+
+    fn sample(&mut self, generator: &mut Generator, policy: &mut TabularPolicy) {
+        self.refresh(policy);
+        let weights = self.hypotheses.weights();
+        let hypothesis = Hypotheses::at(categorical(generator, weights, weights.iter().sum()));
+        policy.seed = generator.next_u64();
+        self.fill(hypothesis, Some(generator), policy);
+    }
+
+    /// Plans for a hypothesis: on a draw from the posterior, or without a generator on its mean.
+    fn fill(&mut self, Hypothesis { kind, hopeful }: Hypothesis, generator: Option<&mut Generator>, policy: &mut TabularPolicy) {
+        let Self { prior, history, estimate, favoured, .. } = self;
+        let actions = prior.spec.actions;
+        let tries_on_trust = match (hopeful, &generator) {
+            (true, _) => f64::INFINITY,
+            (false, Some(_)) => TRIES_ON_TRUST * estimate.chanciness,
+            (false, None) => 0.0,
+        };
+        favoured.clear();
+        favoured.resize(estimate.pairs.len(), kind.is_none() || hopeful);
+        policy.advice.clear();
+        for tally in kind.iter().flat_map(|&kind| prior.tallies.iter().filter(move |tally| tally.kind as usize == kind)) {
+            let binding = history.nodes.find(tally.state as usize).is_none_or(|node| {
+                let (first, action) = ((node - 1) * actions, tally.action as usize);
+                let pairs = &estimate.pairs[first..][..actions];
+                favoured[first + action] = true;
+                pairs[action].tries < tries_on_trust || pairs.iter().all(|pair| pair.tries == 0.0)
+            });
+            // Squaring leaves out most of the experts' slips, and keeps the ways that they often took.
+            let weight = (tally.count as f32).powi(2);
+            policy.advice.push(Advice { state: tally.state, action: tally.action, weight, binding });
+        }
+        policy.imitates = hopeful;
+        policy.nodes.copy_from(&history.nodes);
+        let outlook = if hopeful { Outlook::Hopeful(self.hypotheses.ceiling) } else { Outlook::Settled };
+        policy.plan.draw(estimate, outlook, generator, |pair| !favoured[pair]);
+        policy.plan.solve();
+    }
+}
+
+impl Agent for TabularAgent {
+    fn sample_policy(&mut self, generator: &mut Generator, policy: &mut dyn Policy) -> Result<()> {
+        self.posterior.sample(generator, own_policy(policy)?);
+        Ok(())
+    }
+
+    fn greedy_policy(&mut self, _: &mut Generator, policy: &mut dyn Policy) -> Result<()> {
+        let policy: &mut TabularPolicy = own_policy(policy)?;
+        self.posterior.refresh(policy);
+        let kind = self.posterior.hypotheses.likeliest_kind();
+        policy.seed = 0;
+        self.posterior.fill(Hypothesis { kind, hopeful: false }, None, policy);
+        Ok(())
+    }
+
+    fn check_step(&self, step: &Step) -> Result<()> {
+        ensure!(
+            step.expert_choice || step.terminated || step.next_observation.is_some(),
+            InvalidArgument,
+            "next_observation is needed unless the episode terminated"
+        );
+        Ok(())
+    }
+
+    fn update(&mut self, _: &mut Generator, step: &Step) -> Result<()> {
+        let Posterior { prior, history, advice, stale, .. } = &mut self.posterior;
+        *stale = true;
+        if step.expert_choice {
+            let decision = Decision { observation: step.observation, action: step.action, continuous_action: &[] };
+            let scores = &mut [0.0; MAX_TYPES][..advice.len()];
+            let log_reference = prior.log_likelihoods([decision].into_iter(), scores);
+            advice.iter_mut().zip(scores).for_each(|(total, score)| *total += *score - log_reference);
+        } else {
+            history.record(step);
+        }
+        Ok(())
+    }
+
+    fn forget(&mut self, _: &mut Generator, kept: f64) -> Result<()> {
+        self.posterior.history.forget(kept);
+        self.posterior.advice.iter_mut().for_each(|total| *total *= kept);
+        self.posterior.stale = true;
+        Ok(())
+    }
+
+    fn reset(&mut self, _: &mut Generator) -> Result<()> {
+        self.posterior.history.clear();
+        self.posterior.advice.fill(0.0);
+        self.posterior.stale = true;
+        Ok(())
+    }
+
+    fn action_probabilities(
+        &mut self,
+        generator: &mut Generator,
+        observation: &Observation,
+        probabilities: &mut [f64],
+    ) -> Result<Exactness> {
+        let Self { posterior, scratch } = self;
+        let backups = (posterior.history.outcomes().len() + 1).saturating_mul(posterior.prior.spec.horizon);
+        let draws = (BACKUPS / backups).clamp(DRAWS.0, DRAWS.1);
+        probabilities.fill(0.0);
+        for _ in 0..draws {
+            posterior.sample(generator, scratch);
+            probabilities[scratch.choose(observation)] += 1.0;
+        }
+        probabilities.iter_mut().for_each(|count| *count /= draws as f64);
+        Ok(Exactness::Estimated)
+    }
+
+    fn save(&self, output: &mut Encoder) -> Result<()> {
+        output.put(&self.posterior.advice)?;
+        self.posterior.history.save(output)
+    }
+
+    fn restore(&mut self, input: &mut Decoder) -> Result<()> {
+        input.fill("the types' evidence", &mut self.posterior.advice)?;
+        check_all_finite("the types' evidence", &self.posterior.advice)?;
+        self.posterior.history.restore(input)
+    }
+
+    fn memory(&self) -> usize {
+        self.get_size()
+    }
+}
