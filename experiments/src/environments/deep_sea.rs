@@ -133,23 +133,15 @@ mod tests {
 
     use super::*;
     use crate::environments::Relabelled;
-
-    fn experts_return(mut task: impl Environment, random: &mut Random) -> f64 {
-        let (mut next, mut total) = (Some(task.start(random)), 0.0);
-        while let Some(state) = next {
-            let outcome = task.step(state, task.expert_action(state, random), random);
-            (next, total) = (outcome.next, total + outcome.reward);
-        }
-        total
-    }
+    use crate::environments::tests::experts_return;
 
     #[test]
     fn experts_earn_the_optimum_for_every_goal_under_any_labels() {
         let random = &mut Random::seed_from_u64(0);
         for goal in 0..SIZE {
-            let sea = DeepSea { size: SIZE, goal };
-            assert!((experts_return(sea, random) - 0.99).abs() < 1e-12);
-            assert!((experts_return(Relabelled::new(sea, random), random) - 0.99).abs() < 1e-12);
+            let mut sea = DeepSea { size: SIZE, goal };
+            assert!((experts_return(&mut sea, random) - 0.99).abs() < 1e-12);
+            assert!((experts_return(&mut Relabelled::new(sea, random), random) - 0.99).abs() < 1e-12);
         }
     }
 

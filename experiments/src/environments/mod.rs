@@ -1,10 +1,12 @@
 //! Episodic tasks over numbered states, their experts, and the loop that plays them.
 
+pub mod crossings;
 pub mod deep_sea;
 pub mod frozen_lake;
 mod learner;
 mod logs;
 mod relabelled;
+pub mod rooms;
 
 pub use learner::{Learner, Sampler, Transition, play_episode, train_for_steps};
 pub use logs::{Logs, observe_index};
@@ -53,4 +55,34 @@ pub trait Environment {
 
     /// The highest expected return of any policy that knows the task, but sees only what a learner sees.
     fn optimum(&self) -> f64;
+}
+
+#[cfg(test)]
+mod tests {
+    use rand::SeedableRng;
+
+    use super::*;
+    use crate::statistics::Estimate;
+
+    /// The return of one episode of the task's own expert.
+    pub(super) fn experts_return(task: &mut impl Environment, random: &mut Random) -> f64 {
+        let (mut next, mut total) = (Some(task.start(random)), 0.0);
+        for _ in 0..task.dimensions().horizon {
+            let Some(state) = next else { break };
+            let outcome = task.step(state, task.expert_action(state, random), random);
+            (next, total) = (outcome.next, total + outcome.reward);
+        }
+        total
+    }
+
+    #[test]
+    fn experts_earn_the_optimum_in_rooms_and_crossings() {
+        let random = &mut Random::seed_from_u64(0);
+        for _ in 0..10 {
+            let mut rooms = rooms::Rooms::draw(random);
+            let earned = Estimate::of((0..4000).map(|_| experts_return(&mut rooms, random)));
+            assert!((earned.mean - rooms.optimum()).abs() < 4.0 * earned.error, "{earned:.3}");
+            assert_eq!(experts_return(&mut crossings::Crossings::draw(random), random), 1.0);
+        }
+    }
 }

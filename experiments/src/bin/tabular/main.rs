@@ -1,0 +1,77 @@
+//! Measures the tabular family on Deep Sea, Frozen Lake, Rooms and Crossings, beside baselines and the paper.
+
+mod baselines;
+mod lake;
+mod methods;
+mod regret;
+
+use std::path::PathBuf;
+
+use anyhow::Result;
+use clap::{Parser, ValueEnum};
+use experiments::environments::Random;
+use experiments::environments::frozen_lake::View;
+use experiments::table;
+use methods::Method;
+use rand::SeedableRng;
+
+#[derive(Clone, Copy, ValueEnum)]
+enum Study {
+    DeepSea,
+    Relabelled,
+    Misled,
+    WideBounds,
+    Rooms,
+    Crossings,
+    LakePomdp,
+    LakeMdp,
+}
+
+/// Writes the tabular family's tables and learning curves.
+#[derive(Parser)]
+struct Arguments {
+    /// What to measure.
+    #[arg(default_values_t = Study::value_variants().to_vec(), value_enum)]
+    studies: Vec<Study>,
+    /// The learners to compare.
+    #[arg(long, value_delimiter = ',', default_values_t = Method::value_variants().to_vec(), value_enum)]
+    methods: Vec<Method>,
+    /// The tasks in each cell of a table.
+    #[arg(long, default_value_t = 30, value_parser = clap::value_parser!(u32).range(1..))]
+    tasks: u32,
+    /// The first task's seed. The defaults were settled on seeds below 1,000.
+    #[arg(long, default_value_t = 1000)]
+    seed: u32,
+    /// The folder for tables and plots.
+    #[arg(long, default_value = "results/tabular")]
+    output: PathBuf,
+}
+
+impl Arguments {
+    fn seeds(&self) -> Vec<u64> {
+        (u64::from(self.seed)..).take(self.tasks as usize).collect()
+    }
+}
+
+/// A task's generator, whose stream is not that of a learner with the same seed.
+fn task_generator(seed: u64) -> Random {
+    Random::seed_from_u64(!seed)
+}
+
+fn main() -> Result<()> {
+    let arguments = &Arguments::parse();
+    let mut tables = Vec::new();
+    for study in &arguments.studies {
+        match study {
+            Study::DeepSea => tables.push(regret::deep_sea(arguments)?),
+            Study::Relabelled => tables.push(regret::relabelled(arguments)?),
+            Study::Misled => tables.push(regret::misled(arguments)?),
+            Study::WideBounds => tables.push(regret::wide_bounds(arguments)?),
+            Study::Rooms => tables.push(regret::rooms(arguments)?),
+            Study::Crossings => tables.push(regret::crossings(arguments)?),
+            Study::LakePomdp => tables.extend(lake::frozen_lake(arguments, View::Pomdp)?),
+            Study::LakeMdp => tables.extend(lake::frozen_lake(arguments, View::Mdp)?),
+        }
+    }
+    table::publish(&arguments.output.join("tables.md"), &tables)
+}

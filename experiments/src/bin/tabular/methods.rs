@@ -1,0 +1,45 @@
+//! The learners that are compared.
+
+use anyhow::Result;
+use experior::{FitOptions, Model, Prior, TabularSpec};
+use experiments::environments::{Dimensions, Learner, Logs, Sampler, observe_index};
+
+use crate::baselines::{Cloning, Explore};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
+pub enum Method {
+    MaxEntropy,
+    Parametric,
+    NoDemonstrations,
+    Cloning,
+    Explore,
+}
+
+impl Method {
+    pub fn label(self) -> &'static str {
+        match self {
+            Self::MaxEntropy => "Experior, max-entropy",
+            Self::Parametric => "Experior, parametric",
+            Self::NoDemonstrations => "Experior, no demonstrations",
+            Self::Cloning => "Behaviour cloning",
+            Self::Explore => "ExPLORe (tabular)",
+        }
+    }
+
+    pub fn learner(self, dimensions: Dimensions, logs: &Logs, seed: u64) -> Result<Box<dyn Learner>> {
+        let Dimensions { states, actions, horizon, min_return, max_return } = dimensions;
+        let model = Model::tabular(&TabularSpec { states, actions, horizon, min_return, max_return, transitions: 0 })?;
+        let fit = |method| -> Result<Prior> {
+            let options = FitOptions { method, threads: 1, ..FitOptions::default() };
+            Ok(Prior::fit(&model, &logs.demos(&model, observe_index)?, &options)?)
+        };
+        let prior = match self {
+            Self::MaxEntropy => fit(experior::Method::MaxEntropy)?,
+            Self::Parametric => fit(experior::Method::Parametric)?,
+            Self::NoDemonstrations => Prior::reference(&model)?,
+            Self::Cloning => return Ok(Box::new(Cloning::new(dimensions, logs, seed))),
+            Self::Explore => return Ok(Box::new(Explore::new(dimensions, logs, seed))),
+        };
+        Ok(Box::new(Sampler::new(&prior, seed, observe_index)?))
+    }
+}

@@ -1,0 +1,155 @@
+//! Regret on Deep Sea, Rooms and Crossings.
+
+use anyhow::Result;
+use experiments::environments::crossings::Crossings;
+use experiments::environments::deep_sea::{self, Goals, SIZE};
+use experiments::environments::rooms::Rooms;
+use experiments::environments::{Dimensions, Environment, Logs, Random, Relabelled, play_episode};
+use experiments::plot::{self, Curve};
+use experiments::runner;
+use experiments::statistics::Estimate;
+use experiments::table::Table;
+
+use crate::Arguments;
+use crate::methods::Method;
+
+/// The points of a learning curve.
+const POINTS: usize = 25;
+/// The experts and episodes of Rooms and Crossings.
+const EXPERTS: usize = 200;
+const EPISODES: usize = 500;
+
+/// For each method and task, the regret so far at each point.
+struct Regrets {
+    heading: String,
+    episodes: usize,
+    curves: Vec<Vec<Vec<f64>>>,
+}
+
+impl Regrets {
+    /// Plays every method on the same tasks. The learner's bounds are `widening` times as wide as the task's.
+    fn measure<E: Environment>(
+        arguments: &Arguments,
+        heading: &str,
+        (episodes, widening): (usize, f64),
+        draw: impl Fn(&mut Random) -> (E, Logs) + Sync,
+    ) -> Result<Self> {
+        let play = |method: Method, seed: u64| {
+            let random = &mut crate::task_generator(seed);
+            let (mut task, logs) = draw(random);
+            let told = task.dimensions();
+            let margin = 0.5 * (widening - 1.0) * (told.max_return - told.min_return);
+            let told = Dimensions { min_return: told.min_return - margin, max_return: told.max_return + margin, ..told };
+            let (mut learner, mut regret) = (method.learner(told, &logs, seed)?, 0.0);
+            let mut next_point = || {
+                for _ in 0..episodes / POINTS {
+                    regret += task.optimum() - play_episode(&mut task, &mut *learner, random)?.0;
+                }
+                Ok(regret)
+            };
+            (0..POINTS).map(|_| next_point()).collect()
+        };
+        let curves = arguments.methods.iter().map(|&method| runner::run(heading, &arguments.seeds(), |&seed| play(method, seed)));
+        Ok(Self { heading: heading.to_owned(), episodes, curves: curves.collect::<Result<_>>()? })
+    }
+
+    fn totals(&self, method: usize) -> Vec<f64> {
+        self.curves[method].iter().map(|curve| curve[POINTS - 1]).collect()
+    }
+
+    /// The share of tasks whose last episodes, a twenty-fifth of all, lose under 0.1 each.
+    fn solved(&self, method: usize) -> f64 {
+        let limit = 0.1 * (self.episodes / POINTS) as f64;
+        Estimate::of(self.curves[method].iter().map(|curve| (curve[POINTS - 1] - curve[POINTS - 2] < limit).into())).mean
+    }
+
+    fn plot(&self, arguments: &Arguments, name: &str, title: &str) -> Result<()> {
+        let curve = |(method, tasks): (&Method, &Vec<Vec<f64>>)| {
+            let point = |point: usize| {
+                let regret = |curve: &Vec<f64>| point.checked_sub(1).map_or(0.0, |index| curve[index]);
+                ((point * self.episodes / POINTS) as f64, Estimate::of(tasks.iter().map(regret)))
+            };
+            Curve { label: method.label().to_owned(), points: (0..=POINTS).map(point).collect() }
+        };
+        // Cloning never learns, and its line would flatten the others.
+        let learners = arguments.methods.iter().zip(&self.curves).filter(|(method, _)| **method != Method::Cloning);
+        let curves: Vec<_> = learners.map(curve).collect();
+        plot::lines(&arguments.output.join(format!("{name}.svg")), title, ["episodes", "regret"], &curves)
+    }
+}
+
+fn table(arguments: &Arguments, title: &str, columns: &[Regrets]) -> Table {
+    let mut table = Table::new(title, ["regret"].into_iter().chain(columns.iter().map(|column| &*column.heading)));
+    for (index, method) in arguments.methods.iter().enumerate() {
+        table.row(method.label(), columns.iter().map(|column| Estimate::of(column.totals(index))));
+    }
+    let place = |wanted| arguments.methods.iter().position(|&method| method == wanted);
+    if let (Some(with), Some(without)) = (place(Method::MaxEntropy), place(Method::NoDemonstrations)) {
+        let ratio = |column: &Regrets| format!("{:.2}", Estimate::ratio(&column.totals(with), &column.totals(without)));
+        table.row("Max-entropy over no demonstrations", columns.iter().map(ratio));
+        table.row("Solved by max-entropy", columns.iter().map(|column| format!("{:.0}%", 100.0 * column.solved(with))));
+    }
+    table
+}
+
+fn sea(arguments: &Arguments, heading: &str, goals: Goals, experts: Goals, widening: f64) -> Result<Regrets> {
+    Regrets::measure(arguments, heading, (deep_sea::EPISODES, widening), |random| {
+        (goals.draw(SIZE, random), experts.logs(SIZE, deep_sea::EXPERTS, random))
+    })
+}
+
+fn for_all_goals(measure: impl Fn(&str, Goals) -> Result<Regrets>) -> Result<Vec<Regrets>> {
+    Goals::ALL.into_iter().map(|goals| measure(&goals.label(SIZE), goals)).collect()
+}
+
+pub fn deep_sea(arguments: &Arguments) -> Result<Table> {
+    let columns = for_all_goals(|heading, goals| sea(arguments, heading, goals, goals, 1.0))?;
+    for column in &columns {
+        let name = format!("deep-sea-{}", column.heading.replace(' ', "-"));
+        column.plot(arguments, &name, &format!("Deep Sea, goal in {}", column.heading))?;
+    }
+    let mut table = table(arguments, "Deep Sea", &columns);
+    deep_sea::PAPER_REGRETS.iter().for_each(|(label, regrets)| table.row(format!("Paper: {label}"), regrets));
+    Ok(table)
+}
+
+pub fn relabelled(arguments: &Arguments) -> Result<Table> {
+    let columns = for_all_goals(|heading, goals| {
+        Regrets::measure(arguments, heading, (deep_sea::EPISODES, 1.0), |random| {
+            let task = Relabelled::new(goals.draw(SIZE, random), random);
+            let logs = Logs::record(deep_sea::EXPERTS, random, |random| task.alike(goals.draw(SIZE, random)));
+            (task, logs)
+        })
+    })?;
+    Ok(table(arguments, "Deep Sea with states renumbered and actions permuted", &columns))
+}
+
+pub fn misled(arguments: &Arguments) -> Result<Table> {
+    let column = sea(arguments, "goal in 0 to 21, experts in 22 to 29", Goals::BeforeLastQuarter, Goals::LastQuarter, 1.0)?;
+    Ok(table(arguments, "Deep Sea with the goal where no expert went", &[column]))
+}
+
+pub fn wide_bounds(arguments: &Arguments) -> Result<Table> {
+    let columns = for_all_goals(|heading, goals| sea(arguments, heading, goals, goals, 2.0))?;
+    Ok(table(arguments, "Deep Sea with bounds of −0.5 and 1.5", &columns))
+}
+
+fn further<E: Environment>(
+    arguments: &Arguments,
+    title: &str,
+    draw: fn(&mut Random) -> E,
+    logs: fn(usize, &mut Random) -> Logs,
+) -> Result<Table> {
+    let heading = format!("{EPISODES} episodes");
+    let column = Regrets::measure(arguments, &heading, (EPISODES, 1.0), |random| (draw(random), logs(EXPERTS, random)))?;
+    column.plot(arguments, &title.to_lowercase(), title)?;
+    Ok(table(arguments, title, &[column]))
+}
+
+pub fn rooms(arguments: &Arguments) -> Result<Table> {
+    further(arguments, "Rooms", Rooms::draw, Rooms::logs)
+}
+
+pub fn crossings(arguments: &Arguments) -> Result<Table> {
+    further(arguments, "Crossings", Crossings::draw, Crossings::logs)
+}
