@@ -7,8 +7,8 @@ use rand::Rng;
 
 use super::estimate::Estimate;
 use super::history::History;
-use super::hypotheses::{Hypotheses, Hypothesis};
-use super::plan::Outlook;
+use super::hypotheses::Hypotheses;
+use super::plan::{Outlook, Plan};
 use super::policy::{Advice, TabularPolicy};
 use super::prior::TabularPrior;
 use super::types::MAX_TYPES;
@@ -25,9 +25,16 @@ const TRIES_ON_TRUST: f64 = 20.0;
 const BACKUPS: usize = 1 << 26;
 const DRAWS: (usize, usize) = (32, 512);
 
+/// The hypotheses are weighed again once the steps since the last time are worth this much.
+/// A step whose outcome has been seen `n` times is worth `1/n`.
+const NEWS: f64 = 0.5;
+
 #[derive(GetSize)]
 pub(super) struct TabularAgent {
     posterior: Posterior,
+    /// As they were last weighed for a policy. Queries weigh a copy, so that they change nothing.
+    hypotheses: Hypotheses,
+    news: f64,
     /// Room for the plans that no caller sees.
     scratch: TabularPolicy,
 }
@@ -39,10 +46,7 @@ struct Posterior {
     history: History,
     /// Each type's log-likelihood of the experts' choices in this task, relative to the reference's.
     advice: Vec<f64>,
-    /// Whether the fields below, which follow from those above, are out of date.
-    stale: bool,
     estimate: Estimate,
-    hypotheses: Hypotheses,
     /// For each pair, whether the type drawn last takes it.
     favoured: Vec<bool>,
 }
@@ -54,38 +58,39 @@ impl TabularAgent {
             prior,
             history: History::new(spec)?,
             advice: memory::filled(kinds, 0.0)?,
-            stale: true,
             estimate: Estimate::new(spec)?,
-            hypotheses: Hypotheses::new(kinds),
             favoured: memory::with_capacity(spec.pairs())?,
         };
-        Ok(Self { posterior, scratch: TabularPolicy::new(spec)? })
+        Ok(Self { posterior, hypotheses: Hypotheses::new(kinds), news: NEWS, scratch: TabularPolicy::new(spec)? })
+    }
+
+    fn add_news(&mut self, news: f64) {
+        self.news = (self.news + news).min(NEWS);
     }
 }
 
 impl Posterior {
-    /// Brings the estimate and the hypotheses up to date, working in `scratch`.
-    fn refresh(&mut self, scratch: &mut TabularPolicy) {
-        if std::mem::take(&mut self.stale) {
-            self.estimate.refresh(&self.history, self.prior.spec.actions);
-            scratch.plan.draw(&self.estimate, Outlook::Settled, None, |_| false);
-            scratch.plan.solve();
-            self.hypotheses.weigh(&self.prior, &self.history, &self.estimate, &scratch.plan, &self.advice);
+    /// Brings the estimate up to date and, given enough `news`, the hypotheses. Overwrites `scratch`.
+    fn refresh(&mut self, hypotheses: &mut Hypotheses, news: f64, scratch: &mut Plan) {
+        self.estimate.refresh(&self.history, self.prior.spec.actions);
+        if news >= NEWS {
+            scratch.draw(&self.estimate, Outlook::Settled, None, |_| false);
+            scratch.solve();
+            hypotheses.weigh(&self.prior, &self.history, &self.estimate, scratch, &self.advice);
         }
     }
 
-    fn sample(&mut self, generator: &mut Generator, policy: &mut TabularPolicy) {
-        self.refresh(policy);
-        let weights = self.hypotheses.weights();
-        let hypothesis = Hypotheses::at(categorical(generator, weights, weights.iter().sum()));
+    fn sample(&mut self, hypotheses: &Hypotheses, generator: &mut Generator, policy: &mut TabularPolicy) {
+        let weights = hypotheses.weights();
+        let (kind, outlook) = hypotheses.at(categorical(generator, weights, weights.iter().sum()));
         policy.seed = generator.next_u64();
-        self.fill(hypothesis, Some(generator), policy);
+        self.fill(kind, outlook, Some(generator), policy);
     }
 
     /// Plans for a hypothesis: on a draw from the posterior, or without a generator on its mean.
-    fn fill(&mut self, Hypothesis { kind, hopeful }: Hypothesis, generator: Option<&mut Generator>, policy: &mut TabularPolicy) {
+    fn fill(&mut self, kind: Option<usize>, outlook: Outlook, generator: Option<&mut Generator>, policy: &mut TabularPolicy) {
         let Self { prior, history, estimate, favoured, .. } = self;
-        let actions = prior.spec.actions;
+        let (actions, hopeful) = (prior.spec.actions, matches!(outlook, Outlook::Hopeful { .. }));
         let tries_on_trust = match (hopeful, &generator) {
             (true, _) => f64::INFINITY,
             (false, Some(_)) => TRIES_ON_TRUST * estimate.chanciness,
@@ -107,7 +112,6 @@ impl Posterior {
         }
         policy.imitates = hopeful;
         policy.nodes.copy_from(&history.nodes);
-        let outlook = if hopeful { Outlook::Hopeful(self.hypotheses.ceiling) } else { Outlook::Settled };
         policy.plan.draw(estimate, outlook, generator, |pair| !favoured[pair]);
         policy.plan.solve();
     }
@@ -115,16 +119,19 @@ impl Posterior {
 
 impl Agent for TabularAgent {
     fn sample_policy(&mut self, generator: &mut Generator, policy: &mut dyn Policy) -> Result<()> {
-        self.posterior.sample(generator, own_policy(policy)?);
+        let policy: &mut TabularPolicy = own_policy(policy)?;
+        self.posterior.refresh(&mut self.hypotheses, self.news, &mut policy.plan);
+        self.news %= NEWS;
+        self.posterior.sample(&self.hypotheses, generator, policy);
         Ok(())
     }
 
     fn greedy_policy(&mut self, _: &mut Generator, policy: &mut dyn Policy) -> Result<()> {
         let policy: &mut TabularPolicy = own_policy(policy)?;
-        self.posterior.refresh(policy);
-        let kind = self.posterior.hypotheses.likeliest_kind();
+        let mut hypotheses = self.hypotheses.clone();
+        self.posterior.refresh(&mut hypotheses, self.news, &mut policy.plan);
         policy.seed = 0;
-        self.posterior.fill(Hypothesis { kind, hopeful: false }, None, policy);
+        self.posterior.fill(hypotheses.likeliest_kind(), Outlook::Settled, None, policy);
         Ok(())
     }
 
@@ -138,15 +145,16 @@ impl Agent for TabularAgent {
     }
 
     fn update(&mut self, _: &mut Generator, step: &Step) -> Result<()> {
-        let Posterior { prior, history, advice, stale, .. } = &mut self.posterior;
-        *stale = true;
+        let Posterior { prior, history, advice, .. } = &mut self.posterior;
         if step.expert_choice {
             let decision = Decision { observation: step.observation, action: step.action, continuous_action: &[] };
             let scores = &mut [0.0; MAX_TYPES][..advice.len()];
             let log_reference = prior.log_likelihoods([decision].into_iter(), scores);
             advice.iter_mut().zip(scores).for_each(|(total, score)| *total += *score - log_reference);
+            self.news = NEWS;
         } else {
-            history.record(step);
+            let seen = history.record(step);
+            self.add_news(1.0 / seen);
         }
         Ok(())
     }
@@ -154,14 +162,14 @@ impl Agent for TabularAgent {
     fn forget(&mut self, _: &mut Generator, kept: f64) -> Result<()> {
         self.posterior.history.forget(kept);
         self.posterior.advice.iter_mut().for_each(|total| *total *= kept);
-        self.posterior.stale = true;
+        self.add_news(1.0 - kept);
         Ok(())
     }
 
     fn reset(&mut self, _: &mut Generator) -> Result<()> {
         self.posterior.history.clear();
         self.posterior.advice.fill(0.0);
-        self.posterior.stale = true;
+        self.news = NEWS;
         Ok(())
     }
 
@@ -171,12 +179,14 @@ impl Agent for TabularAgent {
         observation: &Observation,
         probabilities: &mut [f64],
     ) -> Result<Exactness> {
-        let Self { posterior, scratch } = self;
+        let Self { posterior, scratch, .. } = self;
+        let mut hypotheses = self.hypotheses.clone();
+        posterior.refresh(&mut hypotheses, self.news, &mut scratch.plan);
         let backups = (posterior.history.outcomes().len() + 1).saturating_mul(posterior.prior.spec.horizon);
         let draws = (BACKUPS / backups).clamp(DRAWS.0, DRAWS.1);
         probabilities.fill(0.0);
         for _ in 0..draws {
-            posterior.sample(generator, scratch);
+            posterior.sample(&hypotheses, generator, scratch);
             probabilities[scratch.choose(observation)] += 1.0;
         }
         probabilities.iter_mut().for_each(|count| *count /= draws as f64);
@@ -184,13 +194,17 @@ impl Agent for TabularAgent {
     }
 
     fn save(&self, output: &mut Encoder) -> Result<()> {
-        output.put(&self.posterior.advice)?;
+        output.put(&(self.news, &self.posterior.advice))?;
+        self.hypotheses.save(output)?;
         self.posterior.history.save(output)
     }
 
     fn restore(&mut self, input: &mut Decoder) -> Result<()> {
+        self.news = input.take()?;
+        ensure!((0.0..=NEWS).contains(&self.news), InvalidFile, "the news since the last weighing is out of range");
         input.fill("the types' evidence", &mut self.posterior.advice)?;
         check_all_finite("the types' evidence", &self.posterior.advice)?;
+        self.hypotheses.restore(input)?;
         self.posterior.history.restore(input)
     }
 

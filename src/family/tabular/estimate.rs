@@ -88,12 +88,6 @@ impl Estimate {
         let start = pair.checked_sub(1).map_or(0, |before| self.pairs[before].end);
         &self.branches[start as usize..self.pairs[pair].end as usize]
     }
-
-    /// The chance that a pair has a result that was not seen, before its tries are weighed against that.
-    /// It returns to 1 as the pair's only try is forgotten.
-    pub fn doubt(&self, pair: &Pair) -> f64 {
-        self.chanciness.max(1.0 - pair.tries)
-    }
 }
 
 /// What all rewards say about each. Those on the way, as against those that end an episode, share a level.

@@ -149,8 +149,8 @@ impl History {
         })
     }
 
-    /// Counts a checked step that has a reward.
-    pub fn record(&mut self, step: &Step) {
+    /// Counts a checked step that has a reward, and returns how often its outcome has now been seen.
+    pub fn record(&mut self, step: &Step) -> f64 {
         let (actions, reward) = (self.spec.actions, self.spec.scaled(step.reward));
         let index = self.node(step.observation.state()) - 1;
         let next = step.next_observation.filter(|_| !step.terminated).map_or(0, |next| self.node(next.state()));
@@ -171,6 +171,7 @@ impl History {
         let (share, deviation) = (self.weight / outcome.count, reward - outcome.mean);
         outcome.mean += share * deviation;
         outcome.variance = (1.0 - share) * (outcome.variance + share * deviation * deviation);
+        1.0 / share
     }
 
     fn follow_episode(&mut self, step: &Step, reward: f64, is_new: bool) {

@@ -4,26 +4,19 @@ use get_size2::GetSize;
 
 use super::estimate::{Estimate, weighted_mean};
 use super::history::History;
-use super::plan::Plan;
+use super::plan::{Outlook, Plan};
 use super::prior::TabularPrior;
 use super::types::{MAX_TYPES, Tally};
+use crate::codec::{Decoder, Encoder};
+use crate::error::{Result, check_finite, ensure};
 use crate::math::slices::softmax;
 
 fn knob(name: &str, default: f64) -> f64 { std::env::var(name).map_or(default, |v| v.parse().unwrap()) }
-static K: std::sync::LazyLock<[f64; 6]> = std::sync::LazyLock::new(|| [knob("EVEN", 0.25), knob("POW", 3.0), knob("ASSURE", 100.0), knob("PATIENCE", 100.0), knob("NEAR", 0.25), 0.0]);
+static K: std::sync::LazyLock<[f64; 6]> = std::sync::LazyLock::new(|| [knob("EVEN", 0.25), knob("POW", 3.0), knob("ASSURE", 100.0), knob("PATIENCE", 100.0), knob("NEAR", 0.25), knob("BOLD", 2.0)]);
 /// The least headroom, so that a bound which was met by chance does not end all exploring.
 const LEAST_HEADROOM: f64 = 0.01;
 /// A surprise in the moves counts against a type beyond this many nats.
 const USUAL_SURPRISE: f64 = 2.0;
-
-/// What an episode is played for.
-#[derive(Clone, Copy, Debug)]
-pub(super) struct Hypothesis {
-    /// The type whose experts had this task, if any did.
-    pub kind: Option<usize>,
-    /// Whether a better return than the best known is still to be found.
-    pub hopeful: bool,
-}
 
 /// How a type's demonstrations look in the light of the agent's own steps. Sums are over its experts.
 #[derive(Clone, Copy, Default)]
@@ -97,14 +90,20 @@ impl Review {
         self.lasts.add(f64::from(tally.lasts), known, reward, doubt);
     }
 
+    /// The chance that a prize on the type's way lies in some `part` of its steps.
+    fn share(&self, part: fn(&Exposure) -> f64) -> f64 {
+        let (steps, lasts) = (&self.steps, &self.lasts);
+        0.5 * ((part(steps) + part(lasts)) / (steps.count + lasts.count).max(1.0) + part(lasts) / lasts.count.max(1.0))
+    }
+
+    fn untried(&self) -> f64 {
+        self.share(|steps| steps.count - steps.tried).clamp(0.0, 1.0)
+    }
+
     /// The chance that a prize on the type's way would still be unseen.
     fn unseen(&self) -> f64 {
-        let share = |part: fn(&Exposure) -> f64| {
-            let (steps, lasts) = (&self.steps, &self.lasts);
-            0.5 * ((part(steps) + part(lasts)) / (steps.count + lasts.count).max(1.0) + part(lasts) / lasts.count.max(1.0))
-        };
         // A prize would have to be vast to matter on steps that few of the experts took, hence the square.
-        ((2.0 * share(|steps| steps.count - steps.tried)).powi(2) + share(|steps| steps.doubted)).min(1.0)
+        ((2.0 * self.untried()).powi(2) + self.share(|steps| steps.doubted)).min(1.0)
     }
 
     /// How well the type's return matches the best known, from 0 to 1.
@@ -116,18 +115,19 @@ impl Review {
 }
 
 /// The posterior over hypotheses.
-#[derive(GetSize)]
+#[derive(Clone, GetSize)]
 pub(super) struct Hypotheses {
     /// Settled and then hopeful: for no type, and then for each.
     weights: [[f64; 2]; MAX_TYPES + 1],
     kinds: usize,
-    /// The return that a hopeful agent expects of the unknown.
-    pub ceiling: f64,
+    /// See [`Outlook::Hopeful`].
+    ceiling: f64,
+    boldness: f64,
 }
 
 impl Hypotheses {
     pub fn new(kinds: usize) -> Self {
-        Self { weights: [[0.0; 2]; MAX_TYPES + 1], kinds, ceiling: 0.0 }
+        Self { weights: [[1.0; 2]; MAX_TYPES + 1], kinds, ceiling: 0.0, boldness: 1.0 }
     }
 
     /// `best` is the solved mean of the posterior. `advice` holds each type's log-likelihood of the
@@ -143,7 +143,9 @@ impl Hypotheses {
         self.ceiling = known + headroom;
         let ventures = history.ventures;
         let cost = known - (ventures.total_return + floor.min(known)) / (ventures.count + 1.0);
-        let odds = (headroom / (K[0] * cost).max(1e-4 * headroom)).powf(K[1]);
+        let promise = headroom / cost.max(1e-4 * headroom);
+        let odds = (promise / K[0]).powf(K[1]);
+        self.boldness = promise.min(1.0).powf(K[5]);
 
         let mut reviews = [Review::default(); MAX_TYPES];
         for tally in &prior.tallies {
@@ -168,7 +170,23 @@ impl Hypotheses {
         // Experts cannot vouch against a gain that is small beside 1/β.
         let discernment = -(-prior.beta * headroom * (spec.max_return - spec.min_return)).exp_m1();
         let assurance = K[2] * discernment * best_match * (1.0 - reference) / matched.max(1e-100);
-        self.weights[1..=self.kinds].iter_mut().for_each(|[settled, _]| *settled *= assurance);
+        for ([settled, hopeful], review) in self.weights[1..=self.kinds].iter_mut().zip(&reviews) {
+            // A plan counts only on what was tried, so the rest of a matching type's way must be walked.
+            *hopeful += *settled * assurance * review.untried();
+            *settled *= assurance * (1.0 - review.untried());
+        }
+    }
+
+    pub fn save(&self, output: &mut Encoder) -> Result<()> {
+        output.put(&(self.ceiling, self.boldness, self.weights()))
+    }
+
+    pub fn restore(&mut self, input: &mut Decoder) -> Result<()> {
+        (self.ceiling, self.boldness) = input.take()?;
+        input.fill("the hypotheses", self.weights[..=self.kinds].as_flattened_mut())?;
+        let valid = self.weights().iter().all(|weight| (0.0..1e100).contains(weight)) && self.weights[0][0] > 0.0;
+        ensure!(valid && (0.0..=1.0).contains(&self.boldness), InvalidFile, "the hypotheses are malformed");
+        check_finite("the ceiling", self.ceiling)
     }
 
     /// The weights, in the order of [`Self::at`].
@@ -176,8 +194,10 @@ impl Hypotheses {
         self.weights[..=self.kinds].as_flattened()
     }
 
-    pub fn at(index: usize) -> Hypothesis {
-        Hypothesis { kind: (index / 2).checked_sub(1), hopeful: index % 2 == 1 }
+    /// The type whose experts had this task, if any did, and whether a better return is still to be found.
+    pub fn at(&self, index: usize) -> (Option<usize>, Outlook) {
+        let hopeful = Outlook::Hopeful { ceiling: self.ceiling, boldness: self.boldness };
+        ((index / 2).checked_sub(1), if index % 2 == 1 { hopeful } else { Outlook::Settled })
     }
 
     /// The type that has most weight, settled or hopeful.

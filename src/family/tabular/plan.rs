@@ -26,8 +26,8 @@ const MAX_VALUES: usize = 1 << 23;
 pub(super) enum Outlook {
     /// Nothing unknown beats what is known.
     Settled,
-    /// Whatever is unknown leads to this return.
-    Hopeful(f64),
+    /// Whatever is unknown leads to the return `ceiling`. `boldness` scales the chance of unseen results.
+    Hopeful { ceiling: f64, boldness: f64 },
 }
 
 /// A pair's value is `reward + hope · unknown + Σ chance · value(next)`. The first term of the sum is inline.
@@ -94,10 +94,11 @@ impl Plan {
         generator: Option<&mut Generator>,
         disfavoured: impl Fn(usize) -> bool,
     ) {
-        let (actions, hopeful) = (self.spec.actions, matches!(outlook, Outlook::Hopeful(_)));
-        self.unknown = match outlook {
-            Outlook::Settled => Unknown { total: self.spec.scaled(self.spec.min_return), wage: 0.0, cap: 0.0 },
-            Outlook::Hopeful(total) => Unknown { total, wage: estimate.wage, cap: total.max(0.0) },
+        let actions = self.spec.actions;
+        let boldness;
+        (self.unknown, boldness) = match outlook {
+            Outlook::Settled => (Unknown { total: self.spec.scaled(self.spec.min_return), wage: 0.0, cap: 0.0 }, None),
+            Outlook::Hopeful { ceiling, boldness } => (Unknown { total: ceiling, wage: estimate.wage, cap: ceiling.max(0.0) }, Some(boldness)),
         };
         self.choices.clear();
         self.links.clear();
@@ -108,9 +109,10 @@ impl Plan {
                 let start = self.links.len() as u32;
                 let mut choice = Choice { reward: 0.0, hope: 0.0, first: Link::default(), links: [start; 2] };
                 if pair.tries > 0.0 {
-                    let unseen = if hopeful { draws.unseen_count(estimate.doubt(pair)) } else { 0.0 };
+                    // A pair whose only try is forgotten becomes as unknown as an untried one.
+                    let unseen = boldness.map_or(0.0, |boldness| draws.unseen_count((boldness * estimate.chanciness).max(1.0 - pair.tries)));
                     self.draw_outcomes(&mut choice, estimate.branches_of(index), unseen, &mut draws);
-                } else if unexplored || hopeful && pair.allowed {
+                } else if unexplored || boldness.is_some() && pair.allowed {
                     choice.hope = 1.0;
                 } else {
                     choice.reward = SHUNNED;
