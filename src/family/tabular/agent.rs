@@ -11,9 +11,8 @@ use super::hypotheses::Hypotheses;
 use super::plan::{Outlook, Plan};
 use super::policy::{Advice, TabularPolicy};
 use super::prior::TabularPrior;
-use super::types::MAX_TYPES;
 use crate::codec::{Decoder, Encoder};
-use crate::data::{Decision, Observation, Step};
+use crate::data::{Observation, Step};
 use crate::error::{Result, check_all_finite, ensure};
 use crate::family::{Agent, Exactness, Policy, own_policy};
 use crate::math::random::{Generator, categorical};
@@ -21,6 +20,8 @@ use crate::memory;
 
 /// Where every action is chancy, a type that was borne out is followed until its action has this many tries.
 const TRIES_ON_TRUST: f64 = 20.0;
+/// It is followed at this share of those steps, so that it and the plan cannot undo each other for long.
+const FIRMNESS: f32 = 0.8;
 /// Action probabilities come from as many draws as fit in this many backups, within `DRAWS`.
 const BACKUPS: usize = 1 << 26;
 const DRAWS: (usize, usize) = (32, 512);
@@ -91,24 +92,20 @@ impl Posterior {
     fn fill(&mut self, kind: Option<usize>, outlook: Outlook, generator: Option<&mut Generator>, policy: &mut TabularPolicy) {
         let Self { prior, history, estimate, favoured, .. } = self;
         let (actions, hopeful) = (prior.spec.actions, matches!(outlook, Outlook::Hopeful { .. }));
-        let tries_on_trust = match (hopeful, &generator) {
-            (true, _) => f64::INFINITY,
-            (false, Some(_)) => TRIES_ON_TRUST * estimate.chanciness,
-            (false, None) => 0.0,
-        };
+        let tries_on_trust = if generator.is_some() { TRIES_ON_TRUST * estimate.chanciness } else { 0.0 };
         favoured.clear();
         favoured.resize(estimate.pairs.len(), kind.is_none() || hopeful);
         policy.advice.clear();
         for tally in kind.iter().flat_map(|&kind| prior.tallies.iter().filter(move |tally| tally.kind as usize == kind)) {
-            let binding = history.nodes.find(tally.state as usize).is_none_or(|node| {
+            let firmness = history.nodes.find(tally.state as usize).map_or(1.0, |node| {
                 let (first, action) = ((node - 1) * actions, tally.action as usize);
                 let pairs = &estimate.pairs[first..][..actions];
                 favoured[first + action] = true;
-                pairs[action].tries < tries_on_trust || pairs.iter().all(|pair| pair.tries == 0.0)
+                if hopeful || pairs.iter().all(|pair| pair.tries == 0.0) { 1.0 } else { FIRMNESS * f32::from(pairs[action].tries < tries_on_trust) }
             });
             // Squaring leaves out most of the experts' slips, and keeps the ways that they often took.
             let weight = (tally.count as f32).powi(2);
-            policy.advice.push(Advice { state: tally.state, action: tally.action, weight, binding });
+            policy.advice.push(Advice { state: tally.state, action: tally.action, weight, firmness });
         }
         policy.imitates = hopeful;
         policy.nodes.copy_from(&history.nodes);
@@ -147,10 +144,7 @@ impl Agent for TabularAgent {
     fn update(&mut self, _: &mut Generator, step: &Step) -> Result<()> {
         let Posterior { prior, history, advice, .. } = &mut self.posterior;
         if step.expert_choice {
-            let decision = Decision { observation: step.observation, action: step.action, continuous_action: &[] };
-            let scores = &mut [0.0; MAX_TYPES][..advice.len()];
-            let log_reference = prior.log_likelihoods([decision].into_iter(), scores);
-            advice.iter_mut().zip(scores).for_each(|(total, score)| *total += *score - log_reference);
+            prior.add_evidence(&step.observation, step.action, advice);
             self.news = NEWS;
         } else {
             let seen = history.record(step);

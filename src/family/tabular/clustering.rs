@@ -3,7 +3,7 @@
 use foldhash::fast::FixedState;
 use hashbrown::HashMap;
 
-use super::types::{Likelihood, MAX_TYPES, Tally};
+use super::types::{Evidence, Likelihood, MAX_TYPES, Tally};
 use crate::data::{Demonstrations, Episode};
 use crate::error::{Result, error};
 use crate::fit::{FitRun, parallel};
@@ -144,7 +144,7 @@ impl Partition {
     fn add(&mut self, episode: Episode, kind: usize, experts: i32) -> Result<()> {
         self.tallies.try_reserve(episode.len()).map_err(|_| error!(OutOfMemory, "could not index the states"))?;
         self.sizes[kind] = self.sizes[kind].wrapping_add_signed(experts);
-        for decision in episode.decisions() {
+        for (time, decision) in episode.decisions().enumerate() {
             let tallies = self.tallies.entry(decision.observation.state()).or_default();
             let new = Tally { kind: kind as u32, action: decision.action as u32, ..Tally::default() };
             let index = tallies.partition_point(|tally| tally.key() < new.key());
@@ -153,6 +153,9 @@ impl Partition {
                 tallies.insert(index, new);
             }
             tallies[index].count = tallies[index].count.wrapping_add_signed(experts);
+            if time + 1 == episode.len() {
+                tallies[index].lasts = tallies[index].lasts.wrapping_add_signed(experts);
+            }
             if tallies[index].count == 0 {
                 tallies.remove(index);
             }
@@ -161,12 +164,9 @@ impl Partition {
     }
 
     /// The log of each type's size times its likelihood, and last the same for a new type.
-    fn scores(&self, episode: Episode, blending: f64) -> [f64; MAX_TYPES + 1] {
+    fn scores(&self, episode: Episode, evidence: Evidence, blending: f64) -> [f64; MAX_TYPES + 1] {
         let mut likelihood = Likelihood::new(self.actions, blending);
-        for decision in episode.decisions() {
-            let tallies = self.tallies.get(&decision.observation.state()).map_or(&[][..], Vec::as_slice);
-            likelihood.observe(tallies, &decision.observation, decision.action);
-        }
+        likelihood.observe_all(episode, evidence, |state| self.tallies.get(&state).map_or(&[], Vec::as_slice));
         std::array::from_fn(|kind| match self.sizes.get(kind) {
             Some(0) => f64::NEG_INFINITY,
             Some(&size) => f64::from(size).ln() + likelihood.log_under(kind),
@@ -176,7 +176,7 @@ impl Partition {
 
     /// The likeliest of the types, and whether a new one is likelier still.
     fn likeliest(&self, episode: Episode) -> (usize, bool) {
-        let scores = self.scores(episode, self.blending);
+        let scores = self.scores(episode, Evidence::ChoicesAndEnds, self.blending);
         let best = (1..MAX_TYPES).fold(0, |best, kind| if scores[kind] > scores[best] { kind } else { best });
         (best, scores[MAX_TYPES] > scores[best])
     }
@@ -188,7 +188,7 @@ impl Partition {
             self.add(episode, kind, -1)?;
             for (total, blending) in totals.iter_mut().zip(BLENDINGS) {
                 // A prior has no new type to offer, so none is scored.
-                *total += episode.count() * log_sum_exp(&self.scores(episode, blending)[..MAX_TYPES]);
+                *total += episode.count() * log_sum_exp(&self.scores(episode, Evidence::Choices, blending)[..MAX_TYPES]);
             }
             self.add(episode, kind, 1)?;
         }

@@ -44,6 +44,8 @@ pub(super) struct Branch {
 pub(super) struct Estimate {
     pub pairs: Vec<Pair>,
     pub branches: Vec<Branch>,
+    /// The earliest time at which each node from 1 was seen.
+    pub earliest: Vec<u32>,
     /// The share of actions that have more than one result, in next state or in reward.
     pub chanciness: f64,
     /// The mean reward of the steps taken that did not end an episode.
@@ -53,13 +55,15 @@ pub(super) struct Estimate {
 impl Estimate {
     pub fn new(spec: TabularSpec) -> Result<Self> {
         let (pairs, branches) = (memory::with_capacity(spec.pairs())?, memory::with_capacity(spec.transitions)?);
-        Ok(Self { pairs, branches, chanciness: 1.0, wage: 0.0 })
+        Ok(Self { pairs, branches, earliest: memory::with_capacity(spec.states)?, chanciness: 1.0, wage: 0.0 })
     }
 
     pub fn refresh(&mut self, history: &History, actions: usize) {
         let unit = 1.0 / history.weight;
         let rewards = RewardPrior::learn(history.outcomes(), unit);
         self.wage = rewards.wage;
+        self.earliest.clear();
+        self.earliest.extend(&history.earliest);
         self.pairs.clear();
         self.branches.clear();
         let (mut repeated, mut varied) = (0.0, 0.0);

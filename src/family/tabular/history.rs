@@ -89,6 +89,8 @@ pub(super) struct History {
     pub nodes: Nodes,
     /// How many episodes began at each node from 1.
     pub starts: Vec<f64>,
+    /// The earliest time at which each was seen.
+    pub earliest: Vec<u32>,
     /// For each node from 1 and each action, the latest outcome stored.
     latest: Vec<u32>,
     outcomes: Vec<Outcome>,
@@ -105,6 +107,7 @@ impl History {
             spec,
             nodes: Nodes::new(spec.states)?,
             starts: memory::with_capacity(spec.states)?,
+            earliest: memory::with_capacity(spec.states)?,
             latest: memory::with_capacity(spec.pairs())?,
             outcomes: memory::with_capacity(spec.transitions)?,
             further_outcomes: 0,
@@ -116,6 +119,7 @@ impl History {
     pub fn clear(&mut self) {
         self.nodes.clear();
         self.starts.clear();
+        self.earliest.clear();
         self.latest.clear();
         self.outcomes.clear();
         (self.further_outcomes, self.weight, self.ventures) = (0, 1.0, Ventures::default());
@@ -141,25 +145,29 @@ impl History {
         std::iter::successors(stored(self.latest[pair]), move |&place| stored(self.outcomes[place].earlier))
     }
 
-    fn node(&mut self, state: usize) -> usize {
-        self.nodes.find(state).unwrap_or_else(|| {
+    fn visit(&mut self, state: usize, time: usize) -> usize {
+        let node = self.nodes.find(state).unwrap_or_else(|| {
             self.starts.push(0.0);
+            self.earliest.push(u32::MAX);
             self.latest.resize(self.latest.len() + self.spec.actions, BARRED);
             self.nodes.insert(state)
-        })
+        });
+        self.earliest[node - 1] = self.earliest[node - 1].min(time as u32);
+        node
     }
 
     /// Counts a checked step that has a reward, and returns how often its outcome has now been seen.
     pub fn record(&mut self, step: &Step) -> f64 {
         let (actions, reward) = (self.spec.actions, self.spec.scaled(step.reward));
-        let index = self.node(step.observation.state()) - 1;
-        let next = step.next_observation.filter(|_| !step.terminated).map_or(0, |next| self.node(next.state()));
+        let time = step.observation.time;
+        let index = self.visit(step.observation.state(), time) - 1;
+        let next = step.next_observation.filter(|_| !step.terminated).map_or(0, |next| self.visit(next.state(), time + 1));
         for (action, latest) in self.latest[index * actions..][..actions].iter_mut().enumerate() {
             if *latest == BARRED && step.observation.allows(action) {
                 *latest = NONE;
             }
         }
-        if step.observation.time == 0 {
+        if time == 0 {
             self.starts[index] += self.weight;
         }
         let pair = index * actions + step.action;
@@ -220,7 +228,7 @@ impl History {
     }
 
     pub fn save(&self, output: &mut Encoder) -> Result<()> {
-        output.put(&(self.weight, self.ventures, &self.nodes.states, &self.starts, &self.latest, &self.outcomes))
+        output.put(&(self.weight, self.ventures, &self.nodes.states, &self.starts, &self.earliest, &self.latest, &self.outcomes))
     }
 
     /// Reads a saved history over an empty one.
@@ -230,9 +238,10 @@ impl History {
         for state in input.take_vec::<u32>("the states seen", spec.states)? {
             let is_new = (state as usize) < spec.states && self.nodes.find(state as usize).is_none();
             ensure!(is_new, InvalidFile, "state {state} is out of range or listed twice");
-            self.node(state as usize);
+            self.visit(state as usize, 0);
         }
         input.fill("the starts", &mut self.starts)?;
+        input.fill("the earliest times", &mut self.earliest)?;
         input.fill("the actions tried", &mut self.latest)?;
         self.outcomes.extend(input.take_vec::<Outcome>("the transitions", spec.transitions)?);
 

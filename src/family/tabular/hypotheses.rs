@@ -74,7 +74,8 @@ impl Review {
                 let branches = estimate.branches_of(index);
                 let scatter: f64 = branches.iter().map(|branch| branch.count * (branch.reward - reward).powi(2)).sum();
                 let variance = pair.deviation.powi(2) + scatter / (pair.tries * (pair.tries + 1.0));
-                self.variance += f64::from(tally.count).powi(2) * variance;
+                // The experts' own luck with this pair adds to the doubt about its mean.
+                self.variance += f64::from(tally.count) * (f64::from(tally.count) * variance + scatter / pair.tries);
                 let next = history.nodes.find(tally.next as usize);
                 if tally.arrivals > 0 && !branches.iter().any(|branch| Some(branch.next as usize) == next) {
                     // Close to the beta-binomial chance of no such arrival in so many tries.
@@ -175,6 +176,8 @@ impl Hypotheses {
             *hopeful += *settled * assurance * review.untried();
             *settled *= assurance * (1.0 - review.untried());
         }
+        if knob("TRACE", 0.0) > 1.0 && history.starts.iter().sum::<f64>() > 490.0 { for (k, r) in reviews[..self.kinds].iter().enumerate() { let n = prior.sizes[k] as f64; eprintln!("type {n} J {:.2} sd {:.2} untried {:.2} surprise {:.1} {:?}", (r.steps.total() + r.lasts.total()) / n, r.variance.sqrt() / n, r.untried(), r.surprise, prior.tallies.iter().filter(|t| t.kind as usize == k && t.lasts > 0).map(|t| (t.state, t.lasts)).collect::<Vec<_>>()); } } // TRACE
+        if knob("TRACE", 0.0) > 0.0 { let t: f64 = self.weights().iter().sum(); let w = spec.max_return - spec.min_return; let s = |i: usize| self.weights[1..=self.kinds].iter().map(|x| x[i]).sum::<f64>() / t; eprintln!("ep {} steps {} K {} known {:.2} cost {:.2} vent {} pairs {} match {best_match:.2} plain {:.3} explore {:.3} guided {:.3} imitate {:.3}", history.starts.iter().sum::<f64>(), estimate.pairs.iter().map(|p| p.tries).sum::<f64>(), self.kinds, known * w, cost * w, ventures.count, estimate.pairs.iter().filter(|p| p.tries > 0.0).count(), self.weights[0][0] / t, self.weights[0][1] / t, s(0), s(1)); } // TRACE
     }
 
     pub fn save(&self, output: &mut Encoder) -> Result<()> {

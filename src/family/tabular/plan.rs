@@ -18,6 +18,8 @@ const JITTER: f64 = 1e-11;
 const TOLERANCE: f64 = 1e-5;
 /// The reward of an action that the plan must not count on.
 const SHUNNED: f64 = -1e100;
+/// The share of nodes whose untried actions stay on offer to the end of an episode.
+const LASTING: f64 = 0.125;
 /// The most values kept, unless three steps need more.
 const MAX_VALUES: usize = 1 << 23;
 
@@ -37,6 +39,8 @@ struct Choice {
     hope: f64,
     first: Link,
     links: [u32; 2],
+    /// An untried action is on offer before this time, at [`Unknown::untried`].
+    until: u32,
 }
 
 #[derive(Clone, Copy, Default, GetSize)]
@@ -51,11 +55,18 @@ struct Unknown {
     total: f64,
     wage: f64,
     cap: f64,
+    /// The most that a step of waiting could earn.
+    haste: f64,
 }
 
 impl Unknown {
     fn at(&self, time: usize) -> f64 {
         (self.total - self.wage * time as f64).min(self.cap)
+    }
+
+    /// More than waiting can earn, or the plan would put off every new action until the last step.
+    fn untried(&self, time: usize, horizon: usize) -> f64 {
+        self.at(time) + self.haste * (horizon - time) as f64
     }
 }
 
@@ -65,6 +76,8 @@ pub(super) struct Plan {
     spec: TabularSpec,
     choices: Vec<Choice>,
     links: Vec<Link>,
+    /// The nodes that have untried actions on offer, and until when.
+    frontier: Vec<[u32; 2]>,
     unknown: Unknown,
     /// Rows of every node's value with 0, 1, 2, … steps left. The last serves all earlier times.
     values: Vec<f64>,
@@ -79,6 +92,7 @@ impl Plan {
             spec,
             choices: memory::with_capacity(spec.pairs())?,
             links: memory::with_capacity(spec.transitions - spec.pairs())?,
+            frontier: memory::with_capacity(spec.states)?,
             unknown: Unknown::default(),
             values: memory::with_capacity(room)?,
             room,
@@ -97,28 +111,37 @@ impl Plan {
         let actions = self.spec.actions;
         let boldness;
         (self.unknown, boldness) = match outlook {
-            Outlook::Settled => (Unknown { total: self.spec.scaled(self.spec.min_return), wage: 0.0, cap: 0.0 }, None),
-            Outlook::Hopeful { ceiling, boldness } => (Unknown { total: ceiling, wage: estimate.wage, cap: ceiling.max(0.0) }, Some(boldness)),
+            Outlook::Settled => (Unknown { total: self.spec.scaled(self.spec.min_return), ..Unknown::default() }, None),
+            Outlook::Hopeful { ceiling, boldness } => (Unknown { total: ceiling, wage: estimate.wage, cap: ceiling.max(0.0), haste: 0.0 }, Some(boldness)),
         };
         self.choices.clear();
         self.links.clear();
+        self.frontier.clear();
         let mut draws = Draws { generator, normals: [0.0; 64], used: 0 };
         for (node, pairs) in estimate.pairs.chunks(actions).enumerate() {
             let unexplored = pairs.iter().all(|pair| pair.tries == 0.0);
+            let mut until = 0;
+            if boldness.is_some() && pairs.iter().any(|pair| pair.tries == 0.0 && (pair.allowed || unexplored)) {
+                until = draws.deadline(estimate.earliest[node], actions);
+                self.frontier.push([node as u32 + 1, until]);
+            }
             for (index, pair) in (node * actions..).zip(pairs) {
                 let start = self.links.len() as u32;
-                let mut choice = Choice { reward: 0.0, hope: 0.0, first: Link::default(), links: [start; 2] };
+                let mut choice = Choice { reward: 0.0, hope: 0.0, first: Link::default(), links: [start; 2], until: 0 };
                 if pair.tries > 0.0 {
                     // A pair whose only try is forgotten becomes as unknown as an untried one.
                     let unseen = boldness.map_or(0.0, |boldness| draws.unseen_count((boldness * estimate.chanciness).max(1.0 - pair.tries)));
                     self.draw_outcomes(&mut choice, estimate.branches_of(index), unseen, &mut draws);
-                } else if unexplored || boldness.is_some() && pair.allowed {
-                    choice.hope = 1.0;
+                } else if unexplored {
+                    (choice.hope, choice.until) = (1.0, until);
                 } else {
-                    choice.reward = SHUNNED;
+                    (choice.reward, choice.until) = (SHUNNED, if pair.allowed { until } else { 0 });
                 }
                 let noise = draws.normal() * (pair.deviation + JITTER);
                 choice.reward += if disfavoured(index) { -noise.abs() - 4.0 * TOLL } else { noise - TOLL };
+                if choice.first.next != 0 || choice.links[0] < choice.links[1] {
+                    self.unknown.haste = larger(self.unknown.haste, choice.reward);
+                }
                 self.choices.push(choice);
             }
         }
@@ -145,7 +168,7 @@ impl Plan {
     /// Works back from the horizon, until the values settle.
     pub fn solve(&mut self) {
         let (actions, horizon, width) = (self.spec.actions, self.spec.horizon, self.width());
-        let Self { choices, links, values, unknown, room, .. } = self;
+        let Self { choices, links, frontier, values, unknown, room, .. } = self;
         values.clear();
         values.resize(width, 0.0);
         for time in (1..horizon).rev() {
@@ -162,7 +185,10 @@ impl Plan {
                 *value = choices.iter().fold(f64::MIN, |best, choice| larger(best, choice.value(links, worth, later)));
                 change = larger(change, (*value - before).abs());
             }
-            if change * time as f64 + (unknown.at(0) - worth).abs() <= TOLERANCE {
+            for &[node, _] in frontier.iter().filter(|[_, until]| time < *until as usize) {
+                now[node as usize] = larger(now[node as usize], unknown.untried(time, horizon));
+            }
+            if frontier.is_empty() && change * time as f64 + (unknown.at(0) - worth).abs() <= TOLERANCE {
                 break;
             }
         }
@@ -177,7 +203,9 @@ impl Plan {
     pub fn action_values(&self, node: usize, time: usize) -> impl Iterator<Item = f64> {
         let (actions, width, worth) = (self.spec.actions, self.width(), self.unknown.at(time));
         let later = &self.values[((self.spec.horizon - 1 - time) * width).min(self.values.len() - width)..];
-        self.choices[(node - 1) * actions..][..actions].iter().map(move |choice| choice.value(&self.links, worth, later))
+        self.choices[(node - 1) * actions..][..actions].iter().map(move |choice| {
+            if time < choice.until as usize { self.unknown.untried(time, self.spec.horizon) } else { choice.value(&self.links, worth, later) }
+        })
     }
 
     /// The best return from a node at time 0.
@@ -231,6 +259,14 @@ impl Draws<'_> {
         }
         let variance = 1.0 / (9.0 * shape.max(1.0));
         shape * (1.0 - variance + self.normal() * variance.sqrt()).max(0.01).powi(3)
+    }
+
+    /// When a node's untried actions go off offer. A policy cannot learn within its episode, so without
+    /// this it would walk into the first new wall that it met until the episode ended.
+    fn deadline(&mut self, earliest: u32, actions: usize) -> u32 {
+        let Some(generator) = &mut self.generator else { return u32::MAX };
+        let slack = generator.sample::<f64, _>(Exp1) * (actions as f64 + 0.5 * f64::from(earliest));
+        if generator.random_bool(LASTING) { u32::MAX } else { (f64::from(earliest) + 1.0 + slack) as u32 }
     }
 
     /// With probability `doubt`, the weight that one more try would have.

@@ -18,8 +18,8 @@ pub(super) struct Advice {
     pub state: u32,
     pub action: u32,
     pub weight: f32,
-    /// Whether it overrules the plan.
-    pub binding: bool,
+    /// The chance that it overrules the plan at each step.
+    pub firmness: f32,
 }
 
 #[derive(GetSize)]
@@ -44,13 +44,13 @@ impl TabularPolicy {
     pub fn choose(&self, observation: &Observation) -> usize {
         let state = observation.state();
         // Draws differ by time too, so that no loop holds the agent for a whole episode.
-        let draws = || Generator::seed_from_u64(self.seed ^ ((state as u64) << 32 | observation.time as u64));
+        let mut draws = Generator::seed_from_u64(self.seed ^ ((state as u64) << 32 | observation.time as u64));
         let first = self.advice.partition_point(|advice| (advice.state as usize) < state);
         let offered = (self.advice[first..].iter())
             .take_while(|advice| advice.state as usize == state)
             .filter(|advice| observation.allows(advice.action as usize));
         let advice = if self.imitates && offered.clone().nth(1).is_some() {
-            let mut left = draws().random::<f32>() * offered.clone().map(|advice| advice.weight).sum::<f32>();
+            let mut left = draws.random::<f32>() * offered.clone().map(|advice| advice.weight).sum::<f32>();
             offered.reduce(|chosen, other| {
                 left -= chosen.weight;
                 if left < 0.0 { chosen } else { other }
@@ -59,9 +59,9 @@ impl TabularPolicy {
             offered.reduce(|best, other| if other.weight > best.weight { other } else { best })
         };
         match (advice, self.nodes.find(state)) {
-            (Some(advice), _) if advice.binding => advice.action as usize,
-            (_, Some(node)) => observation.best_action(self.plan.action_values(node, observation.time)),
-            _ => observation.best_action(draws().random_iter::<u32>().take(self.actions)),
+            (Some(advice), _) if draws.random::<f32>() < advice.firmness => advice.action as usize,
+            (_, Some(node)) => observation.best_action(self.plan.action_values(node, observation.time).zip(draws.random_iter::<u32>())),
+            _ => observation.best_action(draws.random_iter::<u32>().take(self.actions)),
         }
     }
 }

@@ -6,10 +6,10 @@ use get_size2::GetSize;
 
 use super::agent::TabularAgent;
 use super::clustering::{BLENDINGS, BLOCK, Clusters, cluster};
-use super::types::{Likelihood, MAX_TYPES, Tally, at_state, options};
+use super::types::{Evidence, Likelihood, MAX_TYPES, Tally, at_state};
 use super::{NAME, TabularSpec};
 use crate::codec::{Decoder, Encoder};
-use crate::data::{Decision, Demonstrations};
+use crate::data::{Demonstrations, Episode, Observation};
 use crate::error::{Result, ensure};
 use crate::family::{Agent, AgentOptions, Prior};
 use crate::fit::{FitReport, FitRun, Likelihoods, Method, log_trusted, max_entropy, mixture, parallel};
@@ -48,7 +48,8 @@ impl TabularPrior {
         let equal_weights = memory::filled(prior.sizes.len(), 0.0)?;
         let likelihoods = Likelihoods::build(&run.stage(0.4, 0.6), equal_weights, demos.distinct(), |index, scores| {
             let episode = demos.episode(index);
-            prior.log_likelihoods(episode.decisions(), scores);
+            let likelihood = prior.likelihood(episode, Evidence::ChoicesAndEnds);
+            (0..).zip(scores).for_each(|(kind, score)| *score = likelihood.log_under(kind));
             Ok(episode.count())
         })?;
         let weighing = run.stage(0.6, 0.8);
@@ -95,16 +96,17 @@ impl TabularPrior {
         Ok(Self { spec, trust, beta, blending, weights, sizes, tallies })
     }
 
-    /// Fills in the log-likelihood of the decisions under each type, and returns that under the reference.
-    pub fn log_likelihoods<'a>(&self, decisions: impl Iterator<Item = Decision<'a>>, scores: &mut [f64]) -> f64 {
+    fn likelihood(&self, episode: Episode, evidence: Evidence) -> Likelihood {
         let mut likelihood = Likelihood::new(self.spec.actions, self.blending);
-        let mut log_reference = 0.0;
-        for Decision { observation, action, .. } in decisions {
-            likelihood.observe(at_state(&self.tallies, observation.state()), &observation, action);
-            log_reference -= options(&observation, self.spec.actions).ln();
-        }
-        scores.iter_mut().enumerate().for_each(|(kind, score)| *score = likelihood.log_under(kind));
-        log_reference
+        likelihood.observe_all(episode, evidence, |state| at_state(&self.tallies, state));
+        likelihood
+    }
+
+    /// Adds to each type's total its log-likelihood of one choice, relative to the reference's.
+    pub fn add_evidence(&self, observation: &Observation, action: usize, totals: &mut [f64]) {
+        let mut likelihood = Likelihood::new(self.spec.actions, self.blending);
+        likelihood.observe(at_state(&self.tallies, observation.state()), observation, action, None);
+        (0..).zip(totals).for_each(|(kind, total)| *total += likelihood.log_under(kind) - likelihood.log_reference());
     }
 }
 
@@ -115,9 +117,9 @@ impl Prior for TabularPrior {
             let scores = &mut [0.0; MAX_TYPES][..log_weights.len()];
             let score = |index| {
                 let episode = demos.episode(index);
-                let log_reference = self.log_likelihoods(episode.decisions(), scores);
-                scores.iter_mut().zip(&log_weights).for_each(|(score, log_weight)| *score += log_weight);
-                episode.count() * log_trusted(self.trust, log_sum_exp(scores), log_reference)
+                let likelihood = self.likelihood(episode, Evidence::Choices);
+                (0..).zip(&mut *scores).for_each(|(kind, score)| *score = log_weights[kind] + likelihood.log_under(kind));
+                episode.count() * log_trusted(self.trust, log_sum_exp(scores), likelihood.log_reference())
             };
             Ok(block.map(score).sum::<f64>())
         })?;

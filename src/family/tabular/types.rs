@@ -3,7 +3,7 @@
 use get_size2::GetSize;
 use serde::{Deserialize, Serialize};
 
-use crate::data::Observation;
+use crate::data::{Episode, Observation};
 
 /// The most types in a prior.
 pub(super) const MAX_TYPES: usize = 128;
@@ -35,9 +35,12 @@ pub(super) fn at_state(tallies: &[Tally], state: usize) -> &[Tally] {
     &rest[..rest.partition_point(|tally| tally.state as usize == state)]
 }
 
-/// The number of actions that an observation allows.
-pub(super) fn options(observation: &Observation, actions: usize) -> f64 {
-    (actions - observation.mask.iter().filter(|&&allowed| allowed == 0).count()) as f64
+/// What is explained of a demonstration.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Evidence {
+    Choices,
+    /// Where it ended too, which alone tells a short way from a long one that runs over it.
+    ChoicesAndEnds,
 }
 
 /// The likelihood of some choices under every type, relative to that under all experts pooled.
@@ -47,6 +50,7 @@ pub(super) fn options(observation: &Observation, actions: usize) -> f64 {
 pub(super) struct Likelihood {
     actions: usize,
     blending: f64,
+    log_reference: f64,
     log_pooled: f64,
     /// Each type's ratio is `ratios · exp(log_ratios)`, which spares a logarithm for every choice.
     ratios: [f64; MAX_TYPES],
@@ -55,21 +59,32 @@ pub(super) struct Likelihood {
 
 impl Likelihood {
     pub fn new(actions: usize, blending: f64) -> Self {
-        Self { actions, blending, log_pooled: 0.0, ratios: [1.0; MAX_TYPES], log_ratios: [0.0; MAX_TYPES] }
+        Self { actions, blending, log_reference: 0.0, log_pooled: 0.0, ratios: [1.0; MAX_TYPES], log_ratios: [0.0; MAX_TYPES] }
     }
 
-    /// Takes in one choice, given the tallies of its state.
-    pub fn observe(&mut self, tallies: &[Tally], observation: &Observation, action: usize) {
+    /// Takes in a demonstration, given each state's tallies.
+    pub fn observe_all<'a>(&mut self, episode: Episode, evidence: Evidence, tallies: impl Fn(usize) -> &'a [Tally]) {
+        for (time, decision) in episode.decisions().enumerate() {
+            let is_last = (evidence == Evidence::ChoicesAndEnds).then_some(time + 1 == episode.len());
+            self.observe(tallies(decision.observation.state()), &decision.observation, decision.action, is_last);
+        }
+    }
+
+    /// Takes in one choice and perhaps whether it was the last, given the tallies of its state.
+    pub fn observe(&mut self, tallies: &[Tally], observation: &Observation, action: usize, is_last: Option<bool>) {
         let counts = |tallies: &[Tally]| {
             let (mut same, mut all) = (0, 0);
             for tally in tallies.iter().filter(|tally| observation.allows(tally.action as usize)) {
-                same += u64::from(tally.count) * u64::from(tally.action as usize == action);
+                let alike = is_last.map_or(tally.count, |last| if last { tally.lasts } else { tally.count - tally.lasts });
+                same += u64::from(alike) * u64::from(tally.action as usize == action);
                 all += u64::from(tally.count);
             }
             (same as f64, all as f64)
         };
         let (same, all) = counts(tallies);
-        let inverse_pooled = (all + 1.0) / (same + 1.0 / options(observation, self.actions));
+        let options = (self.actions - observation.mask.iter().filter(|&&allowed| allowed == 0).count()) as f64;
+        let inverse_pooled = (all + 1.0) / (same + 1.0 / options);
+        self.log_reference -= options.ln();
         self.log_pooled -= inverse_pooled.ln();
         for own in tallies.chunk_by(|left, right| left.kind == right.kind) {
             let (kind, (same, all)) = (own[0].kind as usize, counts(own));
@@ -79,6 +94,11 @@ impl Likelihood {
                 self.log_ratios[kind] += std::mem::replace(ratio, 1.0).ln();
             }
         }
+    }
+
+    /// The log-likelihood under the reference, where every allowed action is as likely as any other.
+    pub fn log_reference(&self) -> f64 {
+        self.log_reference
     }
 
     /// The log-likelihood under the pooled policy.

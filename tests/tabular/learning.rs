@@ -1,0 +1,172 @@
+//! Planning against plain dynamic programming, and what is learned with and without experts.
+
+use experior::{Agent, FitOptions, Method, TabularSpec};
+use rand::{RngExt, SeedableRng};
+use rand_pcg::Pcg64Mcg;
+
+use crate::world::{Answer, Path, Tree, agent, fitted, greedy_action, mean, play, spec, teach};
+
+const TREE: Tree = Tree { depth: 7 };
+
+/// An MDP in which each action has a few equally likely outcomes.
+struct Mdp {
+    outcomes: Vec<[Vec<Answer>; 2]>,
+}
+
+impl Mdp {
+    /// The action values, for each time and state.
+    fn solve(&self, horizon: usize) -> Vec<Vec<[f64; 2]>> {
+        let mut rows = vec![vec![[0.0_f64; 2]; self.outcomes.len()]];
+        for _ in 0..horizon {
+            let worth = |&(reward, next): &Answer| reward + next.map_or(0.0, |next| rows[0][next][0].max(rows[0][next][1]));
+            let value = |outcomes: &Vec<Answer>| outcomes.iter().map(worth).sum::<f64>() / outcomes.len() as f64;
+            let row = self.outcomes.iter().map(|actions| actions.each_ref().map(value)).collect();
+            rows.insert(0, row);
+        }
+        rows
+    }
+
+    /// The regret of each episode of an agent without demonstrations.
+    fn regrets(&self, spec: TabularSpec, episodes: usize, seed: u64) -> Vec<f64> {
+        let [left, right] = self.solve(spec.horizon)[0][0];
+        let returns = play(&mut agent(spec, &[], seed), spec.horizon, episodes, seed, |random, state, action| {
+            let outcomes = &self.outcomes[state][action];
+            outcomes[random.random_range(0..outcomes.len())]
+        });
+        returns.iter().map(|earned| left.max(right) - earned).collect()
+    }
+
+    fn random(states: usize, seed: u64) -> Self {
+        let mut random = Pcg64Mcg::seed_from_u64(seed);
+        let mut outcomes = |_| {
+            let first = random.random_range(0..=states);
+            let next = |step: usize| Some((first + step) % (states + 1)).filter(|&next| next < states);
+            [0, 1, 2].map(|step| (random.random::<f64>() - 0.3, next(step))).into()
+        };
+        Self { outcomes: (0..states).map(|_| [0, 1].map(&mut outcomes)).collect() }
+    }
+}
+
+#[test]
+fn the_greedy_policy_is_that_of_backward_induction_at_every_time() {
+    for seed in 0..10 {
+        let (mdp, mut agent) = (Mdp::random(8, seed), agent(spec(8, 2, 6), &[], 0));
+        for (state, actions) in mdp.outcomes.iter().enumerate() {
+            for (action, outcomes) in actions.iter().enumerate() {
+                outcomes.iter().for_each(|&answer| teach(&mut agent, 0, state, action, answer));
+            }
+        }
+        for (time, row) in mdp.solve(6)[..6].iter().enumerate() {
+            for (state, [left, right]) in row.iter().enumerate() {
+                assert_eq!(greedy_action(&mut agent, state, time), usize::from(right > left));
+            }
+        }
+    }
+}
+
+#[test]
+fn without_demonstrations_regret_dies_away_on_random_mdps() {
+    let spec = TabularSpec { min_return: -3.0, max_return: 7.0, ..spec(12, 2, 10) };
+    let late: Vec<_> = (0..10).map(|seed| mean(&Mdp::random(12, seed).regrets(spec, 3000, seed)[2000..])).collect();
+    assert!(mean(&late) < 0.05, "{late:?}");
+}
+
+#[test]
+fn without_demonstrations_it_swims_up_the_river() {
+    let state = |state: usize| {
+        let (down, up) = (Some(state.saturating_sub(1)), Some((state + 1).min(5)));
+        let upstream = |draw| match draw {
+            0 => (0.0, down),
+            1..8 => (f64::from(state == 5), up),
+            _ => (0.0, Some(state)),
+        };
+        [vec![(if state == 0 { 0.005 } else { 0.0 }, down)], (0..20).map(upstream).collect()]
+    };
+    let river = Mdp { outcomes: (0..6).map(state).collect() };
+    for seed in 0..10 {
+        // The optimum is 1.6, and staying at the mouth earns 0.1.
+        let regrets = river.regrets(TabularSpec { max_return: 20.0, ..spec(6, 2, 20) }, 2000, seed);
+        assert!(mean(&regrets[500..]) < 0.2, "seed {seed}: {}", mean(&regrets[500..]));
+    }
+}
+
+#[test]
+fn an_action_that_was_unlucky_at_first_is_tried_again() {
+    for seed in 0..20 {
+        let mut agent = agent(spec(1, 2, 1), &[], seed);
+        (0..2).for_each(|_| teach(&mut agent, 0, 0, 1, (0.0, None)));
+        let answer = |random: &mut Pcg64Mcg, _, action| ([0.4, random.random_bool(0.7).into()][action], None);
+        assert!(mean(&play(&mut agent, 1, 1500, seed, answer)[1000..]) > 0.6, "seed {seed}");
+    }
+}
+
+fn regret(returns: &[f64]) -> f64 {
+    returns.iter().map(|earned| 1.0 - earned).sum()
+}
+
+#[test]
+fn each_demonstrated_path_is_tried_about_once() {
+    let leaves = [3, 40, 41, 90, 127];
+    let paths: Vec<_> = leaves.repeat(10).iter().map(|&leaf| TREE.path(leaf)).collect();
+    for method in [Method::MaxEntropy, Method::Parametric] {
+        let prior = fitted(TREE.spec(), &paths, FitOptions { method, ..FitOptions::default() });
+        let play = |seed: u64| {
+            regret(&TREE.play(&mut Agent::new(&prior, seed, &Default::default()).unwrap(), leaves[seed as usize % 5], 300))
+        };
+        // Trying them in turn costs 2, and searching all leaves 63.5.
+        let regrets: Vec<_> = (0..100).map(play).collect();
+        assert!(mean(&regrets) < 3.5, "{}", mean(&regrets));
+    }
+}
+
+#[test]
+fn a_prize_where_no_expert_went_is_found_with_few_leaves_tried_twice() {
+    let paths = [3, 40, 41].map(|leaf| TREE.path(leaf));
+    for seed in 0..20 {
+        let returns = TREE.play(&mut agent(TREE.spec(), &paths, seed), 100, 400);
+        assert!(regret(&returns) < 150.0 && mean(&returns[200..]) > 0.99, "{}", regret(&returns));
+    }
+}
+
+#[test]
+fn experts_who_settled_for_less_are_overtaken() {
+    let tree = Tree { depth: 4 };
+    let answer = |_: &mut Pcg64Mcg, state, action| match (tree.answer(2, state, action), tree.answer(13, state, action)) {
+        ((poor, next), (rich, _)) => (0.5 * poor + rich, next),
+    };
+    for seed in 0..10 {
+        let returns = play(&mut agent(tree.spec(), &vec![tree.path(2); 50], seed), 4, 500, seed, answer);
+        assert!(mean(&returns[400..]) > 0.95);
+    }
+}
+
+#[test]
+fn paths_that_cross_are_not_spliced() {
+    // Every step is a crossing, and only a memory of the whole path tells what pays.
+    let routes: [Path; 2] = [0, 1].map(|action| (0..8).map(|state| (state, action)).collect());
+    for seed in 0..20 {
+        let (mut agent, mut faithful) = (agent(spec(8, 2, 8), &routes, seed), true);
+        let returns = play(&mut agent, 8, 100, seed, |_, state, action| {
+            faithful = (faithful || state == 0) && action == 1;
+            ((state == 7 && faithful).into(), (state < 7).then_some(state + 1))
+        });
+        assert!(regret(&returns) < 10.0, "seed {seed}: {}", regret(&returns));
+    }
+}
+
+#[test]
+fn a_goal_on_the_way_to_another_is_a_type_of_its_own() {
+    let paths: Vec<Path> = [3, 6].repeat(20).iter().map(|&len| (0..len).map(|state| (state, 0)).collect()).collect();
+    let answer = |_: &mut Pcg64Mcg, state, action| if (state, action) == (2, 0) { (0.7, None) } else { (0.0, Some(state + 1)) };
+    let returns = play(&mut agent(spec(20, 4, 10), &paths, 0), 10, 100, 0, answer);
+    assert!(mean(&returns) > 0.65, "{}", mean(&returns));
+}
+
+#[test]
+fn experts_whose_door_is_locked_here_are_dropped() {
+    // Most experts go through state 1, but here that action leads nowhere.
+    let paths: Vec<Path> = (0..50).map(|expert| if expert < 48 { vec![(0, 0), (1, 0)] } else { vec![(0, 1), (2, 3)] }).collect();
+    let answer = |_: &mut Pcg64Mcg, state, action| (((state, action) == (2, 3)).into(), ((state, action) == (0, 1)).then_some(2));
+    let regrets: Vec<_> = (0..20).map(|seed| regret(&play(&mut agent(spec(3, 4, 2), &paths, seed), 2, 50, 0, answer))).collect();
+    assert!(mean(&regrets) < 5.0, "{}", mean(&regrets));
+}
