@@ -144,14 +144,17 @@ fn experts_who_settled_for_less_are_overtaken() {
 fn paths_that_cross_are_not_spliced() {
     // Every step is a crossing, and only a memory of the whole path tells what pays.
     let routes: [Path; 2] = [0, 1].map(|action| (0..8).map(|state| (state, action)).collect());
-    for seed in 0..20 {
+    let regret = |seed| {
         let (mut agent, mut faithful) = (agent(spec(8, 2, 8), &routes, seed), true);
         let returns = play(&mut agent, 8, 100, seed, |_, state, action| {
             faithful = (faithful || state == 0) && action == 1;
             ((state == 7 && faithful).into(), (state < 7).then_some(state + 1))
         });
-        assert!(regret(&returns) < 10.0, "seed {seed}: {}", regret(&returns));
-    }
+        regret(&returns)
+    };
+    // Choosing state by state as the pooled experts do would pay once in 256 episodes.
+    let regrets: Vec<_> = (0..20).map(regret).collect();
+    assert!(mean(&regrets) < 6.0, "{regrets:?}");
 }
 
 #[test]

@@ -3,7 +3,7 @@
 use foldhash::fast::FixedState;
 use hashbrown::HashMap;
 
-use super::types::{Evidence, Likelihood, MAX_TYPES, Tally};
+use super::types::{Likelihood, MAX_TYPES, Tally};
 use crate::data::{Demonstrations, Episode};
 use crate::error::{Result, error};
 use crate::fit::{FitRun, parallel};
@@ -163,22 +163,31 @@ impl Partition {
         Ok(())
     }
 
-    /// The log of each type's size times its likelihood, and last the same for a new type.
-    fn scores(&self, episode: Episode, evidence: Evidence, blending: f64) -> [f64; MAX_TYPES + 1] {
+    fn at_state(&self, state: usize) -> &[Tally] {
+        self.tallies.get(&state).map_or(&[], Vec::as_slice)
+    }
+
+    fn likelihood(&self, episode: Episode, blending: f64) -> Likelihood {
         let mut likelihood = Likelihood::new(self.actions, blending);
-        likelihood.observe_all(episode, evidence, |state| self.tallies.get(&state).map_or(&[], Vec::as_slice));
-        std::array::from_fn(|kind| match self.sizes.get(kind) {
-            Some(0) => f64::NEG_INFINITY,
-            Some(&size) => f64::from(size).ln() + likelihood.log_under(kind),
-            None => likelihood.log_pooled(),
+        likelihood.observe_all(episode, |state| self.at_state(state));
+        likelihood
+    }
+
+    /// The logarithm of each type's size times its likelihood.
+    fn scores(&self, likelihood: &Likelihood) -> [f64; MAX_TYPES] {
+        std::array::from_fn(|kind| match self.sizes[kind] {
+            0 => f64::NEG_INFINITY,
+            size => f64::from(size).ln() + likelihood.log_under(kind),
         })
     }
 
     /// The likeliest of the types, and whether a new one is likelier still.
     fn likeliest(&self, episode: Episode) -> (usize, bool) {
-        let scores = self.scores(episode, Evidence::ChoicesAndEnds, self.blending);
+        let mut likelihood = self.likelihood(episode, self.blending);
+        likelihood.observe_end(episode, |state| self.at_state(state), &self.sizes);
+        let scores = self.scores(&likelihood);
         let best = (1..MAX_TYPES).fold(0, |best, kind| if scores[kind] > scores[best] { kind } else { best });
-        (best, scores[MAX_TYPES] > scores[best])
+        (best, likelihood.log_pooled() > scores[best])
     }
 
     fn best_blending(&mut self, episodes: &[Episode], kinds: &[usize], run: &FitRun) -> Result<f64> {
@@ -187,8 +196,7 @@ impl Partition {
             run.progress(index as f64 / episodes.len() as f64)?;
             self.add(episode, kind, -1)?;
             for (total, blending) in totals.iter_mut().zip(BLENDINGS) {
-                // A prior has no new type to offer, so none is scored.
-                *total += episode.count() * log_sum_exp(&self.scores(episode, Evidence::Choices, blending)[..MAX_TYPES]);
+                *total += episode.count() * log_sum_exp(&self.scores(&self.likelihood(episode, blending)));
             }
             self.add(episode, kind, 1)?;
         }

@@ -11,8 +11,14 @@ use crate::codec::{Decoder, Encoder};
 use crate::error::{Result, check_finite, ensure};
 use crate::math::slices::softmax;
 
-fn knob(name: &str, default: f64) -> f64 { std::env::var(name).map_or(default, |v| v.parse().unwrap()) }
-static K: std::sync::LazyLock<[f64; 6]> = std::sync::LazyLock::new(|| [knob("EVEN", 0.25), knob("POW", 3.0), knob("ASSURE", 100.0), knob("PATIENCE", 100.0), knob("NEAR", 0.25), knob("BOLD", 2.0)]);
+/// A hopeful episode and a settled one are even when the headroom is this share of what a venture costs.
+const EVEN_PROMISE: f64 = 0.25;
+/// Hope of the reference halves over this many ventures.
+const PATIENCE: f64 = 100.0;
+/// The Bayes factor for a type that earns the best known return, against that being luck.
+const ASSURANCE: f64 = 30.0;
+/// A type earns that return if it falls short by about this share of the headroom.
+const NEAR: f64 = 0.1;
 /// The least headroom, so that a bound which was met by chance does not end all exploring.
 const LEAST_HEADROOM: f64 = 0.01;
 /// A surprise in the moves counts against a type beyond this many nats.
@@ -145,8 +151,8 @@ impl Hypotheses {
         let ventures = history.ventures;
         let cost = known - (ventures.total_return + floor.min(known)) / (ventures.count + 1.0);
         let promise = headroom / cost.max(1e-4 * headroom);
-        let odds = (promise / K[0]).powf(K[1]);
-        self.boldness = promise.min(1.0).powf(K[5]);
+        let odds = (promise / EVEN_PROMISE).powi(3);
+        self.boldness = promise.min(1.0).powi(2);
 
         let mut reviews = [Review::default(); MAX_TYPES];
         for tally in &prior.tallies {
@@ -160,24 +166,26 @@ impl Hypotheses {
         softmax(shares);
 
         let reference = shares[0].max(1e-100);
-        self.weights[0] = [reference, reference * odds / (1.0 + ventures.count / K[3])];
+        self.weights[0] = [reference, reference * odds / (1.0 + ventures.count / PATIENCE)];
+        // With nothing left to try, a type may yet pay by its whole way where no one step does.
+        let all_tried = estimate.pairs.iter().all(|pair| pair.tries > 0.0 || !pair.allowed);
+        let episodes = history.starts.iter().sum::<f64>() / history.weight;
+        let least_unseen = if all_tried { 2.0 / (10.0 + episodes) } else { 0.0 };
         let (mut best_match, mut matched) = (0.0_f64, 0.0);
         for (kind, review) in reviews[..self.kinds].iter().enumerate() {
             let moves_agree = (USUAL_SURPRISE - review.surprise).min(0.0).exp();
-            let matches = moves_agree * review.matches(prior.sizes[kind].into(), K[4] * headroom);
-            self.weights[kind + 1] = [matches, moves_agree * review.unseen() * odds].map(|weight| weight * shares[kind + 1]);
+            let matches = moves_agree * review.matches(prior.sizes[kind].into(), NEAR * headroom);
+            self.weights[kind + 1] = [matches, moves_agree * review.unseen().max(least_unseen) * odds].map(|weight| weight * shares[kind + 1]);
             (best_match, matched) = (best_match.max(matches), matched + self.weights[kind + 1][0]);
         }
         // Experts cannot vouch against a gain that is small beside 1/β.
         let discernment = -(-prior.beta * headroom * (spec.max_return - spec.min_return)).exp_m1();
-        let assurance = K[2] * discernment * best_match * (1.0 - reference) / matched.max(1e-100);
+        let assurance = ASSURANCE * discernment * best_match * (1.0 - reference) / matched.max(1e-100);
         for ([settled, hopeful], review) in self.weights[1..=self.kinds].iter_mut().zip(&reviews) {
             // A plan counts only on what was tried, so the rest of a matching type's way must be walked.
             *hopeful += *settled * assurance * review.untried();
             *settled *= assurance * (1.0 - review.untried());
         }
-        if knob("TRACE", 0.0) > 1.0 && history.starts.iter().sum::<f64>() > 490.0 { for (k, r) in reviews[..self.kinds].iter().enumerate() { let n = prior.sizes[k] as f64; eprintln!("type {n} J {:.2} sd {:.2} untried {:.2} surprise {:.1} {:?}", (r.steps.total() + r.lasts.total()) / n, r.variance.sqrt() / n, r.untried(), r.surprise, prior.tallies.iter().filter(|t| t.kind as usize == k && t.lasts > 0).map(|t| (t.state, t.lasts)).collect::<Vec<_>>()); } } // TRACE
-        if knob("TRACE", 0.0) > 0.0 { let t: f64 = self.weights().iter().sum(); let w = spec.max_return - spec.min_return; let s = |i: usize| self.weights[1..=self.kinds].iter().map(|x| x[i]).sum::<f64>() / t; eprintln!("ep {} steps {} K {} known {:.2} cost {:.2} vent {} pairs {} match {best_match:.2} plain {:.3} explore {:.3} guided {:.3} imitate {:.3}", history.starts.iter().sum::<f64>(), estimate.pairs.iter().map(|p| p.tries).sum::<f64>(), self.kinds, known * w, cost * w, ventures.count, estimate.pairs.iter().filter(|p| p.tries > 0.0).count(), self.weights[0][0] / t, self.weights[0][1] / t, s(0), s(1)); } // TRACE
     }
 
     pub fn save(&self, output: &mut Encoder) -> Result<()> {

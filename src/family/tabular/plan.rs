@@ -11,9 +11,9 @@ use crate::math::random::{Generator, fill_normal};
 use crate::memory;
 
 /// Charged for each step, so that of two equal ways the shorter is taken.
-const TOLL: f64 = 1e-9;
+const TOLL: f64 = 1e-8;
 /// The scale of the draws that break the remaining ties.
-const JITTER: f64 = 1e-11;
+const JITTER: f64 = 1e-9;
 /// Values have settled once the steps left could not move any by this much.
 const TOLERANCE: f64 = 1e-5;
 /// The reward of an action that the plan must not count on.
@@ -79,6 +79,8 @@ pub(super) struct Plan {
     /// The nodes that have untried actions on offer, and until when.
     frontier: Vec<[u32; 2]>,
     unknown: Unknown,
+    /// Whether no reward depends on the time, so that the values can settle.
+    is_stationary: bool,
     /// Rows of every node's value with 0, 1, 2, … steps left. The last serves all earlier times.
     values: Vec<f64>,
     room: usize,
@@ -94,6 +96,7 @@ impl Plan {
             links: memory::with_capacity(spec.transitions - spec.pairs())?,
             frontier: memory::with_capacity(spec.states)?,
             unknown: Unknown::default(),
+            is_stationary: true,
             values: memory::with_capacity(room)?,
             room,
         })
@@ -109,11 +112,12 @@ impl Plan {
         disfavoured: impl Fn(usize) -> bool,
     ) {
         let actions = self.spec.actions;
-        let boldness;
-        (self.unknown, boldness) = match outlook {
-            Outlook::Settled => (Unknown { total: self.spec.scaled(self.spec.min_return), ..Unknown::default() }, None),
-            Outlook::Hopeful { ceiling, boldness } => (Unknown { total: ceiling, wage: estimate.wage, cap: ceiling.max(0.0), haste: 0.0 }, Some(boldness)),
+        let (total, boldness) = match outlook {
+            Outlook::Settled => (self.spec.scaled(self.spec.min_return), None),
+            Outlook::Hopeful { ceiling, boldness } => (ceiling, Some(boldness)),
         };
+        self.unknown = Unknown { total, wage: estimate.wage, cap: total.max(0.0), haste: 0.0 };
+        let (mut best_on_the_way, mut meets_unknown) = (f64::MIN, false);
         self.choices.clear();
         self.links.clear();
         self.frontier.clear();
@@ -140,11 +144,14 @@ impl Plan {
                 let noise = draws.normal() * (pair.deviation + JITTER);
                 choice.reward += if disfavoured(index) { -noise.abs() - 4.0 * TOLL } else { noise - TOLL };
                 if choice.first.next != 0 || choice.links[0] < choice.links[1] {
-                    self.unknown.haste = larger(self.unknown.haste, choice.reward);
+                    best_on_the_way = larger(best_on_the_way, choice.reward);
                 }
+                meets_unknown |= choice.hope > 0.0;
                 self.choices.push(choice);
             }
         }
+        self.unknown.haste = (best_on_the_way + self.unknown.at(1) - self.unknown.at(0)).max(0.0);
+        self.is_stationary = self.frontier.is_empty() && (!meets_unknown || self.unknown.at(0) == self.unknown.at(self.spec.horizon));
     }
 
     /// Draws the chances of the branches, and of a result not yet seen, from their Dirichlet posterior.
@@ -168,7 +175,7 @@ impl Plan {
     /// Works back from the horizon, until the values settle.
     pub fn solve(&mut self) {
         let (actions, horizon, width) = (self.spec.actions, self.spec.horizon, self.width());
-        let Self { choices, links, frontier, values, unknown, room, .. } = self;
+        let Self { choices, links, frontier, values, unknown, is_stationary, room, .. } = self;
         values.clear();
         values.resize(width, 0.0);
         for time in (1..horizon).rev() {
@@ -188,7 +195,7 @@ impl Plan {
             for &[node, _] in frontier.iter().filter(|[_, until]| time < *until as usize) {
                 now[node as usize] = larger(now[node as usize], unknown.untried(time, horizon));
             }
-            if frontier.is_empty() && change * time as f64 + (unknown.at(0) - worth).abs() <= TOLERANCE {
+            if *is_stationary && change * time as f64 <= TOLERANCE {
                 break;
             }
         }

@@ -6,7 +6,7 @@ use get_size2::GetSize;
 
 use super::agent::TabularAgent;
 use super::clustering::{BLENDINGS, BLOCK, Clusters, cluster};
-use super::types::{Evidence, Likelihood, MAX_TYPES, Tally, at_state};
+use super::types::{Likelihood, MAX_TYPES, Tally, at_state};
 use super::{NAME, TabularSpec};
 use crate::codec::{Decoder, Encoder};
 use crate::data::{Demonstrations, Episode, Observation};
@@ -48,7 +48,8 @@ impl TabularPrior {
         let equal_weights = memory::filled(prior.sizes.len(), 0.0)?;
         let likelihoods = Likelihoods::build(&run.stage(0.4, 0.6), equal_weights, demos.distinct(), |index, scores| {
             let episode = demos.episode(index);
-            let likelihood = prior.likelihood(episode, Evidence::ChoicesAndEnds);
+            let mut likelihood = prior.likelihood(episode);
+            likelihood.observe_end(episode, |state| at_state(&prior.tallies, state), &prior.sizes);
             (0..).zip(scores).for_each(|(kind, score)| *score = likelihood.log_under(kind));
             Ok(episode.count())
         })?;
@@ -96,16 +97,16 @@ impl TabularPrior {
         Ok(Self { spec, trust, beta, blending, weights, sizes, tallies })
     }
 
-    fn likelihood(&self, episode: Episode, evidence: Evidence) -> Likelihood {
+    fn likelihood(&self, episode: Episode) -> Likelihood {
         let mut likelihood = Likelihood::new(self.spec.actions, self.blending);
-        likelihood.observe_all(episode, evidence, |state| at_state(&self.tallies, state));
+        likelihood.observe_all(episode, |state| at_state(&self.tallies, state));
         likelihood
     }
 
     /// Adds to each type's total its log-likelihood of one choice, relative to the reference's.
     pub fn add_evidence(&self, observation: &Observation, action: usize, totals: &mut [f64]) {
         let mut likelihood = Likelihood::new(self.spec.actions, self.blending);
-        likelihood.observe(at_state(&self.tallies, observation.state()), observation, action, None);
+        likelihood.observe(at_state(&self.tallies, observation.state()), observation, action);
         (0..).zip(totals).for_each(|(kind, total)| *total += likelihood.log_under(kind) - likelihood.log_reference());
     }
 }
@@ -117,7 +118,7 @@ impl Prior for TabularPrior {
             let scores = &mut [0.0; MAX_TYPES][..log_weights.len()];
             let score = |index| {
                 let episode = demos.episode(index);
-                let likelihood = self.likelihood(episode, Evidence::Choices);
+                let likelihood = self.likelihood(episode);
                 (0..).zip(&mut *scores).for_each(|(kind, score)| *score = log_weights[kind] + likelihood.log_under(kind));
                 episode.count() * log_trusted(self.trust, log_sum_exp(scores), likelihood.log_reference())
             };

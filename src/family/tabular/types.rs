@@ -3,10 +3,12 @@
 use get_size2::GetSize;
 use serde::{Deserialize, Serialize};
 
-use crate::data::{Episode, Observation};
+use crate::data::{Decision, Episode, Observation};
 
 /// The most types in a prior.
 pub(super) const MAX_TYPES: usize = 128;
+/// Ends are blended this much more than choices, since a log may have been cut anywhere.
+const END_BLENDING: f64 = 1e3;
 
 /// How often the experts of one type took one action in one state. Lists are sorted by these three.
 #[derive(Clone, Copy, Debug, Default, GetSize, Serialize, Deserialize)]
@@ -35,14 +37,6 @@ pub(super) fn at_state(tallies: &[Tally], state: usize) -> &[Tally] {
     &rest[..rest.partition_point(|tally| tally.state as usize == state)]
 }
 
-/// What is explained of a demonstration.
-#[derive(Clone, Copy, PartialEq)]
-pub(super) enum Evidence {
-    Choices,
-    /// Where it ended too, which alone tells a short way from a long one that runs over it.
-    ChoicesAndEnds,
-}
-
 /// The likelihood of some choices under every type, relative to that under all experts pooled.
 ///
 /// Type `k` chooses by `(n_ksa + κ·p_sa) / (n_ks + κ)`, where `p_sa` is the pooled policy and `κ` the
@@ -62,21 +56,33 @@ impl Likelihood {
         Self { actions, blending, log_reference: 0.0, log_pooled: 0.0, ratios: [1.0; MAX_TYPES], log_ratios: [0.0; MAX_TYPES] }
     }
 
-    /// Takes in a demonstration, given each state's tallies.
-    pub fn observe_all<'a>(&mut self, episode: Episode, evidence: Evidence, tallies: impl Fn(usize) -> &'a [Tally]) {
-        for (time, decision) in episode.decisions().enumerate() {
-            let is_last = (evidence == Evidence::ChoicesAndEnds).then_some(time + 1 == episode.len());
-            self.observe(tallies(decision.observation.state()), &decision.observation, decision.action, is_last);
+    /// Takes in a demonstration's choices, given each state's tallies.
+    pub fn observe_all<'a>(&mut self, episode: Episode, tallies: impl Fn(usize) -> &'a [Tally]) {
+        for Decision { observation, action, .. } in episode.decisions() {
+            self.observe(tallies(observation.state()), &observation, action);
         }
     }
 
-    /// Takes in one choice and perhaps whether it was the last, given the tallies of its state.
-    pub fn observe(&mut self, tallies: &[Tally], observation: &Observation, action: usize, is_last: Option<bool>) {
+    /// Takes in where a demonstration ended, which alone tells a short way from a long one that runs over it.
+    pub fn observe_end<'a>(&mut self, episode: Episode, tallies: impl Fn(usize) -> &'a [Tally], sizes: &[u32]) {
+        let Decision { observation, action, .. } = episode.decision(episode.len() - 1);
+        let mut ends = [0.0; MAX_TYPES];
+        for tally in tallies(observation.state()).iter().filter(|tally| tally.action as usize == action) {
+            ends[tally.kind as usize] = tally.lasts.into();
+        }
+        let experts: f64 = sizes.iter().map(|&size| f64::from(size)).sum();
+        let (inverse_pooled, blending) = (experts / ends.iter().sum::<f64>().max(1.0), END_BLENDING * self.blending);
+        for ((ratio, ends), &size) in self.ratios.iter_mut().zip(ends).zip(sizes) {
+            *ratio *= (ends * inverse_pooled + blending) / (f64::from(size) + blending);
+        }
+    }
+
+    /// Takes in one choice, given the tallies of its state.
+    pub fn observe(&mut self, tallies: &[Tally], observation: &Observation, action: usize) {
         let counts = |tallies: &[Tally]| {
             let (mut same, mut all) = (0, 0);
             for tally in tallies.iter().filter(|tally| observation.allows(tally.action as usize)) {
-                let alike = is_last.map_or(tally.count, |last| if last { tally.lasts } else { tally.count - tally.lasts });
-                same += u64::from(alike) * u64::from(tally.action as usize == action);
+                same += u64::from(tally.count) * u64::from(tally.action as usize == action);
                 all += u64::from(tally.count);
             }
             (same as f64, all as f64)
