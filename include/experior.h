@@ -393,6 +393,26 @@ typedef struct experior_simulator_spec {
     void (*destroy)(void *user_data);
 } experior_simulator_spec;
 
+// A finite MDP of which only the size is known. An observation is one value, the state's index.
+typedef struct experior_tabular_spec {
+    // `sizeof(experior_tabular_spec)`.
+    size_t size;
+    // The number of states. `states * actions` is at most 2^24.
+    uint32_t states;
+    // The number of actions, at most 65,536.
+    uint32_t actions;
+    // The most steps in an episode, at most 2^20.
+    uint32_t horizon;
+    // How many distinct transitions an agent has room for, from `states * actions` to 2^26. Once the
+    // room is used up, a new outcome of an action takes the place of that action's rarest.
+    // Default: four times `states * actions`, and at least 65,536.
+    uint32_t transitions;
+    // A rough lower bound on an episode's return. It is a hint, never enforced.
+    double min_return;
+    // A rough upper bound on it, above `min_return`. The nearer an agent comes, the less it explores.
+    double max_return;
+} experior_tabular_spec;
+
 // Success.
 #define EXPERIOR_OK 0
 
@@ -731,6 +751,11 @@ experior_status experior_agent_load_file(const char *path,
                                          const struct experior_model *model,
                                          struct experior_agent **agent,
                                          struct experior_error *error);
+
+// Makes a model of an unknown MDP. Free it with `experior_model_free`.
+experior_status experior_model_tabular(const struct experior_tabular_spec *spec,
+                                       struct experior_model **model,
+                                       struct experior_error *error);
 
 #ifdef __cplusplus
 }  // extern "C"

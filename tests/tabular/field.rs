@@ -13,7 +13,9 @@ fn only_termination_zeroes_the_future() {
         teach(&mut agent, 1, 1, 0, (1.0, None));
         teach(&mut agent, 0, 0, 0, (0.5, None));
         let (observation, next_observation) = (Observation::new(&[0.0]), Some(Observation::new(&[1.0])));
-        agent.update(&Step { observation, action: 1, next_observation, terminated, truncated, ..Step::default() }).unwrap();
+        agent
+            .update(&Step { observation, action: 1, next_observation, terminated, truncated, ..Step::default() })
+            .unwrap();
         assert_eq!(greedy_action(&mut agent, 0, 0), usize::from(!terminated));
     }
 }
@@ -50,7 +52,9 @@ fn shifting_and_scaling_rewards_with_their_bounds_changes_no_return() {
 fn an_experts_choice_in_this_task_names_their_type() {
     let mut agent = agent(TREE.spec(), &[2, 13].repeat(20).iter().map(|&leaf| TREE.path(leaf)).collect::<Vec<_>>(), 0);
     assert!((chances(&mut agent, 0)[1] - 0.5).abs() < 0.07);
-    agent.update(&Step { observation: Observation::new(&[0.0]), action: 1, expert_choice: true, ..Step::default() }).unwrap();
+    agent
+        .update(&Step { observation: Observation::new(&[0.0]), action: 1, expert_choice: true, ..Step::default() })
+        .unwrap();
     // The type has 0.45 and the reference 0.05, which picks either action.
     assert!((chances(&mut agent, 0)[1] - 0.95).abs() < 0.03);
 }

@@ -18,7 +18,8 @@ impl Mdp {
     fn solve(&self, horizon: usize) -> Vec<Vec<[f64; 2]>> {
         let mut rows = vec![vec![[0.0_f64; 2]; self.outcomes.len()]];
         for _ in 0..horizon {
-            let worth = |&(reward, next): &Answer| reward + next.map_or(0.0, |next| rows[0][next][0].max(rows[0][next][1]));
+            let worth =
+                |&(reward, next): &Answer| reward + next.map_or(0.0, |next| rows[0][next][0].max(rows[0][next][1]));
             let value = |outcomes: &Vec<Answer>| outcomes.iter().map(worth).sum::<f64>() / outcomes.len() as f64;
             let row = self.outcomes.iter().map(|actions| actions.each_ref().map(value)).collect();
             rows.insert(0, row);
@@ -111,7 +112,11 @@ fn each_demonstrated_path_is_tried_about_once() {
     for method in [Method::MaxEntropy, Method::Parametric] {
         let prior = fitted(TREE.spec(), &paths, FitOptions { method, ..FitOptions::default() });
         let play = |seed: u64| {
-            regret(&TREE.play(&mut Agent::new(&prior, seed, &Default::default()).unwrap(), leaves[seed as usize % 5], 300))
+            regret(&TREE.play(
+                &mut Agent::new(&prior, seed, &Default::default()).unwrap(),
+                leaves[seed as usize % 5],
+                300,
+            ))
         };
         // Trying them in turn costs 2, and searching all leaves 63.5.
         let regrets: Vec<_> = (0..100).map(play).collect();
@@ -131,8 +136,9 @@ fn a_prize_where_no_expert_went_is_found_with_few_leaves_tried_twice() {
 #[test]
 fn experts_who_settled_for_less_are_overtaken() {
     let tree = Tree { depth: 4 };
-    let answer = |_: &mut Pcg64Mcg, state, action| match (tree.answer(2, state, action), tree.answer(13, state, action)) {
-        ((poor, next), (rich, _)) => (0.5 * poor + rich, next),
+    let answer = |_: &mut Pcg64Mcg, state, action| {
+        let (poor, next) = tree.answer(2, state, action);
+        (0.5 * poor + tree.answer(13, state, action).0, next)
     };
     for seed in 0..10 {
         let returns = play(&mut agent(tree.spec(), &vec![tree.path(2); 50], seed), 4, 500, seed, answer);
@@ -160,7 +166,8 @@ fn paths_that_cross_are_not_spliced() {
 #[test]
 fn a_goal_on_the_way_to_another_is_a_type_of_its_own() {
     let paths: Vec<Path> = [3, 6].repeat(20).iter().map(|&len| (0..len).map(|state| (state, 0)).collect()).collect();
-    let answer = |_: &mut Pcg64Mcg, state, action| if (state, action) == (2, 0) { (0.7, None) } else { (0.0, Some(state + 1)) };
+    let answer =
+        |_: &mut Pcg64Mcg, state, action| if (state, action) == (2, 0) { (0.7, None) } else { (0.0, Some(state + 1)) };
     let returns = play(&mut agent(spec(20, 4, 10), &paths, 0), 10, 100, 0, answer);
     assert!(mean(&returns) > 0.65, "{}", mean(&returns));
 }
@@ -168,8 +175,12 @@ fn a_goal_on_the_way_to_another_is_a_type_of_its_own() {
 #[test]
 fn experts_whose_door_is_locked_here_are_dropped() {
     // Most experts go through state 1, but here that action leads nowhere.
-    let paths: Vec<Path> = (0..50).map(|expert| if expert < 48 { vec![(0, 0), (1, 0)] } else { vec![(0, 1), (2, 3)] }).collect();
-    let answer = |_: &mut Pcg64Mcg, state, action| (((state, action) == (2, 3)).into(), ((state, action) == (0, 1)).then_some(2));
-    let regrets: Vec<_> = (0..20).map(|seed| regret(&play(&mut agent(spec(3, 4, 2), &paths, seed), 2, 50, 0, answer))).collect();
+    let paths: Vec<Path> =
+        (0..50).map(|expert| if expert < 48 { vec![(0, 0), (1, 0)] } else { vec![(0, 1), (2, 3)] }).collect();
+    let answer = |_: &mut Pcg64Mcg, state, action| {
+        (((state, action) == (2, 3)).into(), ((state, action) == (0, 1)).then_some(2))
+    };
+    let regrets: Vec<_> =
+        (0..20).map(|seed| regret(&play(&mut agent(spec(3, 4, 2), &paths, seed), 2, 50, 0, answer))).collect();
     assert!(mean(&regrets) < 5.0, "{}", mean(&regrets));
 }

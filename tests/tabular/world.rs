@@ -17,7 +17,8 @@ pub fn demos(model: &Model, paths: &[Path]) -> Demos {
     let episodes: Vec<u64> = rows().map(|(episode, _)| episode).collect();
     let observations: Vec<f64> = rows().map(|(_, step)| step.0 as f64).collect();
     let actions: Vec<u32> = rows().map(|(_, step)| step.1 as u32).collect();
-    let arrays = DemoArrays { actions: &actions, episodes: &episodes, observations: &observations, ..Default::default() };
+    let arrays =
+        DemoArrays { actions: &actions, episodes: &episodes, observations: &observations, ..Default::default() };
     Demos::from_arrays(model, &arrays).unwrap()
 }
 

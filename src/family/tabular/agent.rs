@@ -89,19 +89,30 @@ impl Posterior {
     }
 
     /// Plans for a hypothesis: on a draw from the posterior, or without a generator on its mean.
-    fn fill(&mut self, kind: Option<usize>, outlook: Outlook, generator: Option<&mut Generator>, policy: &mut TabularPolicy) {
+    fn fill(
+        &mut self,
+        kind: Option<usize>,
+        outlook: Outlook,
+        generator: Option<&mut Generator>,
+        policy: &mut TabularPolicy,
+    ) {
         let Self { prior, history, estimate, favoured, .. } = self;
         let (actions, hopeful) = (prior.spec.actions, matches!(outlook, Outlook::Hopeful { .. }));
         let tries_on_trust = if generator.is_some() { TRIES_ON_TRUST * estimate.chanciness } else { 0.0 };
         favoured.clear();
         favoured.resize(estimate.pairs.len(), kind.is_none() || hopeful);
         policy.advice.clear();
-        for tally in kind.iter().flat_map(|&kind| prior.tallies.iter().filter(move |tally| tally.kind as usize == kind)) {
+        for tally in kind.iter().flat_map(|&kind| prior.tallies.iter().filter(move |tally| tally.kind as usize == kind))
+        {
             let firmness = history.nodes.find(tally.state as usize).map_or(1.0, |node| {
                 let (first, action) = ((node - 1) * actions, tally.action as usize);
                 let pairs = &estimate.pairs[first..][..actions];
                 favoured[first + action] = true;
-                if hopeful || pairs.iter().all(|pair| pair.tries == 0.0) { 1.0 } else { FIRMNESS * f32::from(pairs[action].tries < tries_on_trust) }
+                if hopeful || pairs.iter().all(|pair| pair.tries == 0.0) {
+                    1.0
+                } else {
+                    FIRMNESS * f32::from(pairs[action].tries < tries_on_trust)
+                }
             });
             // Squaring leaves out most of the experts' slips, and keeps the ways that they often took.
             let weight = (tally.count as f32).powi(2);

@@ -114,8 +114,7 @@ impl RewardPrior {
         if noise == 0.0 {
             return Self { noise, level: 0.0, spread: 0.0, wage };
         }
-        let level =
-            weighted_mean(on_the_way().map(|outcome| ((outcome.count * unit).min(MOST_REWARDS), outcome.mean)));
+        let level = weighted_mean(on_the_way().map(|outcome| ((outcome.count * unit).min(MOST_REWARDS), outcome.mean)));
         // By the method of moments, plus that estimate's standard error, so that it is never 0.
         let (mut excess, mut total, mut squares) = (0.0, 0.0, 0.0);
         for outcome in on_the_way() {

@@ -161,7 +161,8 @@ impl History {
         let (actions, reward) = (self.spec.actions, self.spec.scaled(step.reward));
         let time = step.observation.time;
         let index = self.visit(step.observation.state(), time) - 1;
-        let next = step.next_observation.filter(|_| !step.terminated).map_or(0, |next| self.visit(next.state(), time + 1));
+        let next =
+            step.next_observation.filter(|_| !step.terminated).map_or(0, |next| self.visit(next.state(), time + 1));
         for (action, latest) in self.latest[index * actions..][..actions].iter_mut().enumerate() {
             if *latest == BARRED && step.observation.allows(action) {
                 *latest = NONE;
@@ -204,7 +205,8 @@ impl History {
             return place;
         }
         if self.further_outcomes == self.spec.transitions - self.spec.pairs() {
-            let by_count = |&left: &usize, &right: &usize| self.outcomes[left].count.total_cmp(&self.outcomes[right].count);
+            let by_count =
+                |&left: &usize, &right: &usize| self.outcomes[left].count.total_cmp(&self.outcomes[right].count);
             if let Some(rarest) = self.places_of(pair).min_by(by_count) {
                 self.outcomes[rarest].next = next;
                 return rarest;
@@ -228,7 +230,15 @@ impl History {
     }
 
     pub fn save(&self, output: &mut Encoder) -> Result<()> {
-        output.put(&(self.weight, self.ventures, &self.nodes.states, &self.starts, &self.earliest, &self.latest, &self.outcomes))
+        output.put(&(
+            self.weight,
+            self.ventures,
+            &self.nodes.states,
+            &self.starts,
+            &self.earliest,
+            &self.latest,
+            &self.outcomes,
+        ))
     }
 
     /// Reads a saved history over an empty one.

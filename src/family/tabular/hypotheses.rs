@@ -88,7 +88,8 @@ impl Review {
                     let miss = 1.0 - f64::from(tally.arrivals) / (f64::from(tally.count) + 0.5 * (pair.tries + 1.0));
                     self.surprise = self.surprise.max(-pair.tries * miss.ln());
                 }
-            } else if !pair.allowed && estimate.pairs[(node - 1) * actions..][..actions].iter().any(|pair| pair.allowed) {
+            } else if !pair.allowed && estimate.pairs[(node - 1) * actions..][..actions].iter().any(|pair| pair.allowed)
+            {
                 // A masked action can hide no prize.
                 known = 1.0;
             }
@@ -115,7 +116,8 @@ impl Review {
 
     /// How well the type's return matches the best known, from 0 to 1.
     fn matches(&self, experts: f64, tolerance: f64) -> f64 {
-        let shortfall = self.best_return / self.known_starts.max(1.0) - (self.steps.total() + self.lasts.total()) / experts;
+        let shortfall =
+            self.best_return / self.known_starts.max(1.0) - (self.steps.total() + self.lasts.total()) / experts;
         let variance = tolerance * tolerance + self.variance / (experts * experts);
         (-0.5 * shortfall.max(0.0).powi(2) / variance).exp() * (1.0 - self.unseen())
     }
@@ -175,7 +177,8 @@ impl Hypotheses {
         for (kind, review) in reviews[..self.kinds].iter().enumerate() {
             let moves_agree = (USUAL_SURPRISE - review.surprise).min(0.0).exp();
             let matches = moves_agree * review.matches(prior.sizes[kind].into(), NEAR * headroom);
-            self.weights[kind + 1] = [matches, moves_agree * review.unseen().max(least_unseen) * odds].map(|weight| weight * shares[kind + 1]);
+            self.weights[kind + 1] = [matches, moves_agree * review.unseen().max(least_unseen) * odds]
+                .map(|weight| weight * shares[kind + 1]);
             (best_match, matched) = (best_match.max(matches), matched + self.weights[kind + 1][0]);
         }
         // Experts cannot vouch against a gain that is small beside 1/β.

@@ -134,7 +134,9 @@ impl Plan {
                 let mut choice = Choice { reward: 0.0, hope: 0.0, first: Link::default(), links: [start; 2], until: 0 };
                 if pair.tries > 0.0 {
                     // A pair whose only try is forgotten becomes as unknown as an untried one.
-                    let unseen = boldness.map_or(0.0, |boldness| draws.unseen_count((boldness * estimate.chanciness).max(1.0 - pair.tries)));
+                    let unseen = boldness.map_or(0.0, |boldness| {
+                        draws.unseen_count((boldness * estimate.chanciness).max(1.0 - pair.tries))
+                    });
                     self.draw_outcomes(&mut choice, estimate.branches_of(index), unseen, &mut draws);
                 } else if unexplored {
                     (choice.hope, choice.until) = (1.0, until);
@@ -143,15 +145,16 @@ impl Plan {
                 }
                 let noise = draws.normal() * (pair.deviation + JITTER);
                 choice.reward += if disfavoured(index) { -noise.abs() - 4.0 * TOLL } else { noise - TOLL };
-                if choice.first.next != 0 || choice.links[0] < choice.links[1] {
-                    best_on_the_way = larger(best_on_the_way, choice.reward);
+                if estimate.branches_of(index).iter().all(|branch| branch.next != 0) && pair.tries > 0.0 {
+                    best_on_the_way = larger(best_on_the_way, pair.reward + noise);
                 }
                 meets_unknown |= choice.hope > 0.0;
                 self.choices.push(choice);
             }
         }
         self.unknown.haste = (best_on_the_way + self.unknown.at(1) - self.unknown.at(0)).max(0.0);
-        self.is_stationary = self.frontier.is_empty() && (!meets_unknown || self.unknown.at(0) == self.unknown.at(self.spec.horizon));
+        self.is_stationary =
+            self.frontier.is_empty() && (!meets_unknown || self.unknown.at(0) == self.unknown.at(self.spec.horizon));
     }
 
     /// Draws the chances of the branches, and of a result not yet seen, from their Dirichlet posterior.
@@ -211,7 +214,11 @@ impl Plan {
         let (actions, width, worth) = (self.spec.actions, self.width(), self.unknown.at(time));
         let later = &self.values[((self.spec.horizon - 1 - time) * width).min(self.values.len() - width)..];
         self.choices[(node - 1) * actions..][..actions].iter().map(move |choice| {
-            if time < choice.until as usize { self.unknown.untried(time, self.spec.horizon) } else { choice.value(&self.links, worth, later) }
+            if time < choice.until as usize {
+                self.unknown.untried(time, self.spec.horizon)
+            } else {
+                choice.value(&self.links, worth, later)
+            }
         })
     }
 

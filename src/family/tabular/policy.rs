@@ -60,7 +60,9 @@ impl TabularPolicy {
         };
         match (advice, self.nodes.find(state)) {
             (Some(advice), _) if draws.random::<f32>() < advice.firmness => advice.action as usize,
-            (_, Some(node)) => observation.best_action(self.plan.action_values(node, observation.time).zip(draws.random_iter::<u32>())),
+            (_, Some(node)) => {
+                observation.best_action(self.plan.action_values(node, observation.time).zip(draws.random_iter::<u32>()))
+            }
             _ => observation.best_action(draws.random_iter::<u32>().take(self.actions)),
         }
     }

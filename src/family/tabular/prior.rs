@@ -46,13 +46,14 @@ impl TabularPrior {
         let mut prior = Self { spec, trust, beta, blending, weights: Vec::new(), sizes, tallies };
 
         let equal_weights = memory::filled(prior.sizes.len(), 0.0)?;
-        let likelihoods = Likelihoods::build(&run.stage(0.4, 0.6), equal_weights, demos.distinct(), |index, scores| {
-            let episode = demos.episode(index);
-            let mut likelihood = prior.likelihood(episode);
-            likelihood.observe_end(episode, |state| at_state(&prior.tallies, state), &prior.sizes);
-            (0..).zip(scores).for_each(|(kind, score)| *score = likelihood.log_under(kind));
-            Ok(episode.count())
-        })?;
+        let likelihoods =
+            Likelihoods::build(&run.stage(0.4, 0.6), equal_weights, demos.distinct(), |index, scores| {
+                let episode = demos.episode(index);
+                let mut likelihood = prior.likelihood(episode);
+                likelihood.observe_end(episode, |state| at_state(&prior.tallies, state), &prior.sizes);
+                (0..).zip(scores).for_each(|(kind, score)| *score = likelihood.log_under(kind));
+                Ok(episode.count())
+            })?;
         let weighing = run.stage(0.6, 0.8);
         let (weights, report) = match run.options.method {
             Method::MaxEntropy => {
@@ -119,7 +120,9 @@ impl Prior for TabularPrior {
             let score = |index| {
                 let episode = demos.episode(index);
                 let likelihood = self.likelihood(episode);
-                (0..).zip(&mut *scores).for_each(|(kind, score)| *score = log_weights[kind] + likelihood.log_under(kind));
+                (0..)
+                    .zip(&mut *scores)
+                    .for_each(|(kind, score)| *score = log_weights[kind] + likelihood.log_under(kind));
                 episode.count() * log_trusted(self.trust, log_sum_exp(scores), likelihood.log_reference())
             };
             Ok(block.map(score).sum::<f64>())

@@ -53,7 +53,14 @@ pub(super) struct Likelihood {
 
 impl Likelihood {
     pub fn new(actions: usize, blending: f64) -> Self {
-        Self { actions, blending, log_reference: 0.0, log_pooled: 0.0, ratios: [1.0; MAX_TYPES], log_ratios: [0.0; MAX_TYPES] }
+        Self {
+            actions,
+            blending,
+            log_reference: 0.0,
+            log_pooled: 0.0,
+            ratios: [1.0; MAX_TYPES],
+            log_ratios: [0.0; MAX_TYPES],
+        }
     }
 
     /// Takes in a demonstration's choices, given each state's tallies.

@@ -55,7 +55,8 @@ pub fn frozen_lake(arguments: &Arguments, view: View) -> Result<[Table; 3]> {
         late.row(method.label(), row(&|run| run.gaps[last]));
         early.row(method.label(), row(&|run| run.gaps[EARLY]));
         optima = row(&|run| run.optimum);
-        let point = |check: usize| (CHECKS[check] as f64, Estimate::of(cells.iter().flatten().map(|run| run.gaps[check])));
+        let point =
+            |check: usize| (CHECKS[check] as f64, Estimate::of(cells.iter().flatten().map(|run| run.gaps[check])));
         curves.push(Curve { label: method.label().to_owned(), points: (1..=last).map(point).collect() });
     }
     returns.row("Optimum", optima);

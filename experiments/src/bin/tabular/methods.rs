@@ -1,8 +1,8 @@
 //! The learners that are compared.
 
 use anyhow::Result;
-use experior::{FitOptions, Model, Prior, TabularSpec};
 use experiments::environments::{Dimensions, Learner, Logs, Sampler, observe_index};
+use experior::{FitOptions, Model, Prior, TabularSpec};
 
 use crate::baselines::{Cloning, Explore};
 

@@ -39,7 +39,8 @@ impl Regrets {
             let (mut task, logs) = draw(random);
             let told = task.dimensions();
             let margin = 0.5 * (widening - 1.0) * (told.max_return - told.min_return);
-            let told = Dimensions { min_return: told.min_return - margin, max_return: told.max_return + margin, ..told };
+            let told =
+                Dimensions { min_return: told.min_return - margin, max_return: told.max_return + margin, ..told };
             let (mut learner, mut regret) = (method.learner(told, &logs, seed)?, 0.0);
             let mut next_point = || {
                 for _ in 0..episodes / POINTS {
@@ -49,7 +50,10 @@ impl Regrets {
             };
             (0..POINTS).map(|_| next_point()).collect()
         };
-        let curves = arguments.methods.iter().map(|&method| runner::run(heading, &arguments.seeds(), |&seed| play(method, seed)));
+        let curves = arguments
+            .methods
+            .iter()
+            .map(|&method| runner::run(heading, &arguments.seeds(), |&seed| play(method, seed)));
         Ok(Self { heading: heading.to_owned(), episodes, curves: curves.collect::<Result<_>>()? })
     }
 
@@ -60,7 +64,8 @@ impl Regrets {
     /// The share of tasks whose last episodes, a twenty-fifth of all, lose under 0.1 each.
     fn solved(&self, method: usize) -> f64 {
         let limit = 0.1 * (self.episodes / POINTS) as f64;
-        Estimate::of(self.curves[method].iter().map(|curve| (curve[POINTS - 1] - curve[POINTS - 2] < limit).into())).mean
+        Estimate::of(self.curves[method].iter().map(|curve| (curve[POINTS - 1] - curve[POINTS - 2] < limit).into()))
+            .mean
     }
 
     fn plot(&self, arguments: &Arguments, name: &str, title: &str) -> Result<()> {
@@ -125,7 +130,8 @@ pub fn relabelled(arguments: &Arguments) -> Result<Table> {
 }
 
 pub fn misled(arguments: &Arguments) -> Result<Table> {
-    let column = sea(arguments, "goal in 0 to 21, experts in 22 to 29", Goals::BeforeLastQuarter, Goals::LastQuarter, 1.0)?;
+    let column =
+        sea(arguments, "goal in 0 to 21, experts in 22 to 29", Goals::BeforeLastQuarter, Goals::LastQuarter, 1.0)?;
     Ok(table(arguments, "Deep Sea with the goal where no expert went", &[column]))
 }
 
@@ -141,7 +147,8 @@ fn further<E: Environment>(
     logs: fn(usize, &mut Random) -> Logs,
 ) -> Result<Table> {
     let heading = format!("{EPISODES} episodes");
-    let column = Regrets::measure(arguments, &heading, (EPISODES, 1.0), |random| (draw(random), logs(EXPERTS, random)))?;
+    let column =
+        Regrets::measure(arguments, &heading, (EPISODES, 1.0), |random| (draw(random), logs(EXPERTS, random)))?;
     column.plot(arguments, &title.to_lowercase(), title)?;
     Ok(table(arguments, title, &[column]))
 }
