@@ -108,7 +108,12 @@ conformance!(
     softmax,
     Case { fit_options: FitOptions { beta: Some(5.0), ..FitOptions::default() }, ..case("bandit-softmax") }
 );
-conformance!(information_directed, Case { agent_options: directed(2000), ..case("bandit-directed") });
+conformance!(information_directed, Case { agent_options: directed(0), ..case("bandit-directed") });
+conformance!(
+    known_length,
+    Case { agent_options: directed(700), ..case("bandit-known-length") };
+    saved_priors_and_agents_go_on_identically, files_of_format_1_still_open, random_calls_do_no_harm
+);
 conformance!(learned_units, gaussian_case("bandit-gaussian", || Model::bandit(&BanditSpec::gaussian(4)).unwrap()));
 conformance!(
     parametric_normal,

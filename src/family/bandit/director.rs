@@ -11,7 +11,7 @@ use crate::memory;
 /// The rule's time and memory grow with the square of the number of arms.
 const MAX_ARMS: usize = 1024;
 /// Finding out takes many pulls, so an arm is credited with this share of what it could gain in the steps left.
-const CREDIT: f64 = 0.3;
+const CREDIT: f64 = 0.4;
 
 #[derive(GetSize)]
 pub(super) struct Director {

@@ -1,0 +1,39 @@
+"""Learn a new task quickly from the logs of experts who knew something that the logs do not show.
+
+`fit_prior` turns the logs into a prior over that hidden context, and an `Agent` does posterior sampling from it.
+"""
+
+from ._agent import Agent, PosteriorReport, Step
+from ._boundary import Error, Status, library_version
+from ._demos import NO_ACTION, Demos
+from ._families import EVERY_CANDIDATE, bandit, candidates, linear, neural, tabular
+from ._fit import fit_prior
+from ._model import Model
+from ._policy import Policy
+from ._prior import FitReport, Mixture, Prior
+from ._simulator import simulator
+
+__version__ = library_version()
+
+__all__ = [
+    "EVERY_CANDIDATE",
+    "NO_ACTION",
+    "Agent",
+    "Demos",
+    "Error",
+    "FitReport",
+    "Mixture",
+    "Model",
+    "Policy",
+    "PosteriorReport",
+    "Prior",
+    "Status",
+    "Step",
+    "bandit",
+    "candidates",
+    "fit_prior",
+    "linear",
+    "neural",
+    "simulator",
+    "tabular",
+]
