@@ -8,8 +8,10 @@ profile=${PROFILE:-release}
 venv=$root/.venv
 mkdir -p "$root/build"
 
+# Cargo optimises at link time only if the Rust library is left out.
 build_library() {
-    cargo build --manifest-path "$root/Cargo.toml" --locked --lib --profile "$profile" -p experior
+    cargo rustc --manifest-path "$root/Cargo.toml" --locked --lib --profile "$profile" -p experior \
+        --crate-type cdylib,staticlib
 }
 
 # compile SOURCE OUTPUT [FLAGS...]: builds a C or C++ program against the static library.
@@ -20,7 +22,7 @@ compile() {
         *.cpp) compiler=("${CXX:-c++}" -std=c++17) ;;
         *) compiler=("${CC:-cc}" -std=c11) ;;
     esac
-    "${compiler[@]}" -O2 -Wall -Wextra -I "$root/include" "$source" "$target/$profile/libexperior.a" \
+    "${compiler[@]}" -O2 -Wall -Wextra -I "$root/include" "$source" "$target/${profile/#dev/debug}/libexperior.a" \
         "$@" -lm -lpthread -ldl -o "$output"
 }
 
@@ -28,4 +30,12 @@ compile() {
 python_install() {
     [ -x "$venv/bin/python" ] || python3 -m venv "$venv"
     "$venv/bin/python" -m pip install --quiet --disable-pip-version-check "$@"
+}
+
+# Builds the Python wheel into dist/, and installs it into that environment.
+install_wheel() {
+    python_install maturin cffi numpy tqdm
+    rm -f "$root"/dist/experior-*.whl
+    (cd "$root" && PATH=$venv/bin:$PATH maturin build --quiet --profile "$profile" --out dist)
+    python_install --force-reinstall --no-deps "$root"/dist/experior-*.whl
 }

@@ -3,12 +3,13 @@
 `fit_prior` turns the logs into a prior over that hidden context, and an `Agent` does posterior sampling from it.
 """
 
-from ._agent import Agent, PosteriorReport, Step
+from ._agent import Agent, PosteriorReport
 from ._boundary import Error, Status, library_version
 from ._demos import NO_ACTION, Demos
 from ._families import EVERY_CANDIDATE, bandit, candidates, linear, neural, tabular
 from ._fit import fit_prior
 from ._model import Model
+from ._observation import Step
 from ._policy import Policy
 from ._prior import FitReport, Mixture, Prior
 from ._simulator import simulator

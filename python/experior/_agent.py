@@ -9,7 +9,7 @@ from typing import Any, Literal
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ._boundary import Floats, Struct, buffer, call, choice, create, describe, failure, ffi, lib, positive, query
+from ._boundary import Floats, Struct, buffer, choice, create, describe, failure, ffi, lib, positive, query
 from ._model import Model
 from ._observation import ObservationSlot, Step, StepSlot
 from ._policy import Policy
@@ -50,7 +50,9 @@ class Agent(Stored):
 
         `remaining_steps` is the task's length, which lets the information-directed rule stop exploring near the end.
         """
-        options = Struct("agent_options", rule=choice("rule", rule, _RULES), **positive(remaining_steps=remaining_steps))
+        options = Struct(
+            "agent_options", rule=choice("rule", rule, _RULES), **positive(remaining_steps=remaining_steps)
+        )
         self._adopt(create(lib.experior_agent_new, "agent", prior._handle, _seed(seed), options.pointer), prior.model)
 
     def _adopt(self, handle: Any, model: Model | None) -> None:
@@ -110,7 +112,16 @@ class Agent(Stored):
         """Learns from one step; `Step` describes the arguments."""
         with self._lock:
             step = self._step.fill(
-                action, reward, observation, next_observation, terminated, truncated, time, mask, next_mask, expert_choice
+                action,
+                reward,
+                observation,
+                next_observation,
+                terminated,
+                truncated,
+                time,
+                mask,
+                next_mask,
+                expert_choice,
             )
             if _update(self._handle, step, self._error):
                 raise failure(self._error)
@@ -146,7 +157,11 @@ class Agent(Stored):
         self, observation: ArrayLike | None = None, time: int = 0, mask: ArrayLike | None = None
     ) -> tuple[Floats, bool]:
         """The chance that a newly sampled policy takes each action, and whether that is exact or estimated."""
-        chances, exact, slot = np.empty(self.model.shape.actions), ffi.new("uint32_t *"), ObservationSlot(self.model.shape)
+        chances, exact, slot = (
+            np.empty(self.model.shape.actions),
+            ffi.new("uint32_t *"),
+            ObservationSlot(self.model.shape),
+        )
         self._call(lib.experior_agent_action_probabilities, slot.fill(observation, time, mask), *buffer(chances), exact)
         return chances, bool(exact[0])
 

@@ -6,13 +6,13 @@ import threading
 from collections.abc import Callable
 from dataclasses import fields
 from enum import IntEnum
+from importlib import import_module
 from typing import Any, TypeVar
 
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 
-from . import _native
-
+_native = import_module("._native", __package__)
 ffi: Any = _native.ffi
 lib: Any = _native.lib
 
@@ -96,7 +96,7 @@ def describe(function: Any, kind: str, record: type[Record], handle: Any) -> Rec
     """Calls a function that fills in a struct, and copies that to a dataclass."""
     output = Struct(kind).pointer
     call(function, handle, output)
-    return record(**{field.name: getattr(output, field.name) for field in fields(record)})  # type: ignore[arg-type]
+    return record(**{field.name: getattr(output, field.name.rstrip("_")) for field in fields(record)})  # type: ignore[arg-type]
 
 
 def buffer(values: Floats) -> tuple[Any, int]:

@@ -35,7 +35,9 @@ class Step:
 def check_layout(shape: Shape, layout: tuple[int, ...]) -> None:
     """Refuses a matrix of features that has the right size but lies the wrong way round."""
     if shape.features and len(layout) > 1 and layout != (shape.actions, shape.features):
-        raise Error(f"an observation has the shape {layout}, but must be {shape.actions} actions by {shape.features} features")
+        raise Error(
+            f"an observation has the shape {layout}, but must be {shape.actions} actions by {shape.features} features"
+        )
 
 
 class ObservationSlot:
@@ -100,7 +102,9 @@ class StepSlot:
             pointer.continuous_action, pointer.continuous_action_len = self._action, len(self._action)
         else:
             pointer.action = action
-        plain = observation is next_observation is mask is None and not (terminated or truncated or time or expert_choice)
+        plain = observation is next_observation is mask is None and not (
+            terminated or truncated or time or expert_choice
+        )
         if self._detailed or not plain:
             self._detailed = True
             pointer.observation = self._before.fill(observation, time, mask)
@@ -122,7 +126,10 @@ def read_observation(observation: Any) -> tuple[Any, Any]:
 
 def read_step(step: Any) -> Step:
     """Copies a step that the library hands to a callback."""
-    (observation, mask), (following, next_mask) = read_observation(step.observation), read_observation(step.next_observation)
+    (observation, mask), (following, next_mask) = (
+        read_observation(step.observation),
+        read_observation(step.next_observation),
+    )
     continuous = step.continuous_action_len
     return Step(
         action=view(step.continuous_action, continuous).copy() if continuous else step.action,

@@ -76,7 +76,9 @@ class _Columns:
 def steps(shape: Shape, frame: Any) -> dict[str, Any]:
     """From a table with one row per step."""
     columns = _Columns(frame)
-    arrays: dict[str, Any] = {"episodes": columns["episode"] if "episode" in columns else None}
+    arrays: dict[str, Any] = {}
+    if "episode" in columns:
+        arrays["episodes"] = columns["episode"]
     if shape.continuous_action_len:
         arrays["actions"] = columns.series("action", shape.continuous_action_len)
     else:
@@ -131,4 +133,9 @@ def choices(
     masks = np.zeros((len(first), shape.actions), np.uint8)
     observations[choice, option] = np.where(offered[:, None], values, 0)[rows]
     masks[choice, option] = offered[rows]
-    return {"actions": option[picked[rows]], "episodes": people[rows[first]], "observations": observations, "masks": masks}
+    return {
+        "actions": option[picked[rows]],
+        "episodes": people[rows[first]],
+        "observations": observations,
+        "masks": masks,
+    }

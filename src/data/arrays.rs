@@ -5,7 +5,7 @@ use super::{Demonstrations, Shape};
 use crate::error::{ErrorKind, Result, check_count, check_len};
 
 /// In [`DemoArrays::actions`], marks a row that holds only an episode's final observation.
-pub const NO_ACTION: u32 = 0xffff_ffff;
+pub const NO_ACTION: u32 = u32::MAX;
 
 /// Demonstrations as columns, with one row per step.
 #[derive(Clone, Copy, Debug, Default)]

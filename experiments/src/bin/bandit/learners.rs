@@ -18,6 +18,7 @@ const PLAIN_STEPS: f64 = 50.0;
 pub enum Learner {
     MaxEntropy,
     Parametric,
+    TrustingParametric,
     Directed,
     DirectedWithHorizon,
     OracleThompson,
@@ -48,6 +49,7 @@ impl Learner {
         match self {
             Self::MaxEntropy => "Experior, max-entropy",
             Self::Parametric => "Experior, parametric",
+            Self::TrustingParametric => "Experior, parametric at trust 1",
             Self::Directed => "Experior, information-directed",
             Self::DirectedWithHorizon => "The same, told the horizon",
             Self::OracleThompson => "Oracle-TS",
@@ -62,7 +64,7 @@ impl Learner {
         let arms = known.spec.arms;
         let (method, rule, remaining_steps) = match self {
             Self::MaxEntropy => (Method::MaxEntropy, Rule::PosteriorSampling, 0),
-            Self::Parametric => (Method::Parametric, Rule::PosteriorSampling, 0),
+            Self::Parametric | Self::TrustingParametric => (Method::Parametric, Rule::PosteriorSampling, 0),
             Self::Directed => (Method::MaxEntropy, Rule::InformationDirected, 0),
             Self::DirectedWithHorizon => (Method::MaxEntropy, Rule::InformationDirected, known.pulls as u32),
             _ => {
@@ -79,7 +81,8 @@ impl Learner {
         };
         let model = Model::bandit(known.spec)?;
         let demos = Demos::from_arrays(&model, &DemoArrays { actions: known.choices, ..DemoArrays::default() })?;
-        let prior = Prior::fit(&model, &demos, &FitOptions { method, ..FitOptions::default() })?;
+        let trust = if self == Self::TrustingParametric { 1.0 } else { FitOptions::default().trust };
+        let prior = Prior::fit(&model, &demos, &FitOptions { method, trust, ..FitOptions::default() })?;
         let agent = Agent::new(&prior, 0, &AgentOptions { rule, remaining_steps, ..AgentOptions::default() })?;
         Ok(Box::new(Experior { policy: Policy::new(&agent)?, agent }))
     }

@@ -53,7 +53,7 @@ fn main() -> Result<()> {
     let mut tables = Vec::new();
     for part in parts {
         tables.push(match part {
-            Part::Entropy => sample.by_entropy(&[&ours[..], &baselines].concat(), &output)?,
+            Part::Entropy => sample.by_entropy(&[&ours[..], &[TrustingParametric], &baselines].concat(), &output)?,
             Part::Arms => sample.by_arms(&[&ours[..2], &baselines].concat(), &output)?,
             Part::Experts => sample.by_expert(&ours)?,
             Part::Gaussian => sample.gaussian()?,

@@ -107,7 +107,7 @@ impl Sample {
             });
             table.row(learner.label(), [regrets.total().to_string(), regrets.over(&oracle)].into_iter().chain(groups));
             // The other baselines would flatten the plot.
-            if ![Ucb, UcbExplore, Cloning].contains(&learner) {
+            if ![TrustingParametric, Ucb, UcbExplore, Cloning].contains(&learner) {
                 let point = |index: usize| {
                     (((index + 1) * STRIDE) as f64, Estimate::of(regrets.0.iter().map(|curve| curve[index])))
                 };
