@@ -16,7 +16,7 @@ mod memory;
 
 pub use data::{DemoArrays, NO_ACTION, Observation, Step};
 pub use error::{Error, ErrorKind, Result};
-pub use family::{AgentOptions, Exactness, PosteriorReport, Rule};
+pub use family::{AgentOptions, Component, Exactness, PosteriorReport, Rule};
 pub use fit::{FitOptions, FitReport, Method, Regularisation};
 pub use interface::{Agent, Demos, Model, Policy, Prior};
 pub use interface::{bandit::*, candidates::*, linear::*, neural::*, simulator::*, tabular::*};

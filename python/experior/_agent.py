@@ -16,10 +16,6 @@ from ._policy import Policy
 from ._prior import Prior
 from ._stored import Stored
 
-_RULES = {
-    "posterior_sampling": lib.EXPERIOR_RULE_POSTERIOR_SAMPLING,
-    "information_directed": lib.EXPERIOR_RULE_INFORMATION_DIRECTED,
-}
 _sample, _update = lib.experior_sample_policy, lib.experior_update
 
 
@@ -51,7 +47,7 @@ class Agent(Stored):
         `remaining_steps` is the task's length, which lets the information-directed rule stop exploring near the end.
         """
         options = Struct(
-            "agent_options", rule=choice("rule", rule, _RULES), **positive(remaining_steps=remaining_steps)
+            "agent_options", rule=choice("rule", rule, "RULE"), **positive(remaining_steps=remaining_steps)
         )
         self._adopt(create(lib.experior_agent_new, "agent", prior._handle, _seed(seed), options.pointer), prior.model)
 
@@ -164,6 +160,12 @@ class Agent(Stored):
         )
         self._call(lib.experior_agent_action_probabilities, slot.fill(observation, time, mask), *buffer(chances), exact)
         return chances, bool(exact[0])
+
+    def choice_probabilities(self, observation: ArrayLike, mask: ArrayLike | None = None) -> Floats:
+        """For a linear model, the chance that the current person would pick each option."""
+        chances, slot = np.empty(self.model.shape.actions), ObservationSlot(self.model.shape)
+        self._call(lib.experior_agent_choice_probabilities, slot.fill(observation, 0, mask), *buffer(chances))
+        return chances
 
     def context_moments(self) -> tuple[Floats, Floats]:
         """The posterior mean and standard deviation of each of the context's values."""

@@ -6,6 +6,7 @@ import threading
 from collections.abc import Callable
 from dataclasses import fields
 from enum import IntEnum
+from functools import cache
 from importlib import import_module
 from typing import Any, TypeVar
 
@@ -124,7 +125,15 @@ def whole_numbers(values: ArrayLike, dtype: DTypeLike, name: str) -> NDArray[Any
     return converted
 
 
-def choice(name: str, value: str, options: dict[str, int]) -> int:
+@cache
+def constants(prefix: str) -> dict[str, int]:
+    """An enum of the library's, by the names that follow `EXPERIOR_{prefix}_` in lower case."""
+    start = f"EXPERIOR_{prefix}_"
+    return {name.removeprefix(start).lower(): getattr(lib, name) for name in dir(lib) if name.startswith(start)}
+
+
+def choice(name: str, value: str, prefix: str) -> int:
+    options = constants(prefix)
     if value not in options:
         raise Error(f"{name} is {value!r}, but must be one of {', '.join(map(repr, options))}")
     return options[value]

@@ -13,11 +13,16 @@ from ._model import Model
 EVERY_CANDIDATE: int = lib.EXPERIOR_EVERY_CANDIDATE
 """As a transition's candidate: every one that has no transitions of its own for that state and action."""
 
-_REWARDS = {"bernoulli": lib.EXPERIOR_BANDIT_BERNOULLI, "gaussian": lib.EXPERIOR_BANDIT_GAUSSIAN}
+# The fields that are given by name, with what their constants start with.
+_ENUMS = {
+    "bandit": {"rewards": "BANDIT"},
+    "linear": {"rewards": "LINEAR", "covariance": "COVARIANCE"},
+}
 
 
 def _model(family: str, fields: dict[str, Any]) -> Model:
-    spec = Struct(f"{family}_spec", **fields)
+    numbers = {name: choice(name, fields[name], prefix) for name, prefix in _ENUMS.get(family, {}).items()}
+    spec = Struct(f"{family}_spec", **fields | numbers)
     handle = create(getattr(lib, f"experior_model_{family}"), "model", spec.pointer)
     return Model(handle, partial(_model, family, deepcopy(fields)))
 
@@ -34,11 +39,25 @@ def bandit(
 ) -> Model:
     """A mean reward for each arm. The keywords set the reference prior, with one value or one per arm."""
     positive(noise=noise)
-    return _model("bandit", locals() | {"rewards": choice("rewards", rewards, _REWARDS)})
+    return _model("bandit", locals())
 
 
-def linear(actions: int, features: int) -> Model:
+def linear(
+    actions: int,
+    features: int,
+    rewards: Literal["gaussian", "bernoulli"] = "gaussian",
+    *,
+    covariance: Literal["from_data", "diagonal", "full"] = "from_data",
+    components: int | None = None,
+    fixed: ArrayLike | None = None,
+    means: ArrayLike | None = None,
+    deviations: ArrayLike | None = None,
+    noise: float | None = None,
+    scale: float | None = None,
+    level: float | None = None,
+) -> Model:
     """A weight vector. An observation is a matrix with a row of features for each action."""
+    positive(components=components, noise=noise, scale=scale)
     return _model("linear", locals())
 
 

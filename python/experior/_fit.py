@@ -10,7 +10,7 @@ from tqdm.auto import tqdm
 from ._boundary import Struct, callback, choice, create, ffi, lib, positive
 from ._demos import Demos
 from ._model import Model
-from ._prior import METHODS, Prior
+from ._prior import Prior
 
 # A fit that is over sooner than this many seconds shows no bar.
 _PATIENCE = 0.5
@@ -46,7 +46,7 @@ def fit_prior(
         reporter = callback("int32_t(void *, double)", report)
         options = Struct(
             "fit_options",
-            method=choice("method", method, METHODS),
+            method=choice("method", method, "METHOD"),
             seed=seed,
             threads=threads,
             progress=reporter,

@@ -5,12 +5,11 @@ from typing import Any
 
 import numpy as np
 
-from ._boundary import Floats, buffer, call, create, describe, ffi, lib, query
+from ._boundary import Floats, buffer, call, constants, create, describe, ffi, lib, query
 from ._demos import Demos
 from ._model import Model
 from ._stored import Stored
 
-METHODS = {"max_entropy": lib.EXPERIOR_METHOD_MAX_ENTROPY, "parametric": lib.EXPERIOR_METHOD_PARAMETRIC}
 
 
 @dataclass(frozen=True)
@@ -51,7 +50,7 @@ class Prior(Stored):
     def report(self) -> FitReport:
         """Describes the fit that made the prior."""
         report = describe(lib.experior_prior_report, "fit_report", FitReport, self._handle)
-        return replace(report, method=next(name for name, number in METHODS.items() if number == report.method))
+        return replace(report, method=next(name for name, number in constants("METHOD").items() if number == report.method))
 
     def score(self, demos: Demos) -> float:
         """The log-likelihood of demonstrations."""
@@ -66,13 +65,19 @@ class Prior(Stored):
     def mixture(self) -> Mixture:
         """The normals of a linear or simulator prior."""
         count, size = (
-            query(lib.experior_prior_simulator_components, "size_t", self._handle),
+            query(lib.experior_prior_component_count, "size_t", self._handle),
             self.model.shape.context_len,
         )
         weights, means, covariances = np.empty(count), np.empty((count, size)), np.empty((count, size, size))
         weight = ffi.new("double *")
         for index in range(count):
             outputs = *buffer(means[index]), *buffer(covariances[index])
-            call(lib.experior_prior_simulator_component, self._handle, index, weight, *outputs)
+            call(lib.experior_prior_component, self._handle, index, weight, *outputs)
             weights[index] = weight[0]
         return Mixture(weights, means, covariances)
+
+    def standard_errors(self) -> tuple[Floats, Floats]:
+        """For a linear prior of one normal, fitted parametrically: those of each weight's mean and deviation."""
+        means, deviations = np.empty((2, self.model.shape.context_len))
+        call(lib.experior_prior_linear_standard_errors, self._handle, buffer(means)[0], *buffer(deviations))
+        return means, deviations

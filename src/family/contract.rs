@@ -48,6 +48,11 @@ pub(crate) trait Prior: Any + Send + Sync {
     /// An agent that has seen nothing, with all the memory that it will ever need.
     fn new_agent(self: Arc<Self>, options: &AgentOptions, generator: &mut Generator) -> Result<Box<dyn Agent>>;
 
+    /// The normals over the context, heaviest first, whose weights sum to 1 before the reference is mixed in.
+    fn components(&self) -> Result<Vec<Component>> {
+        Err(error!(Unsupported, "this family's prior is not a mixture of normals"))
+    }
+
     fn save(&self, output: &mut Encoder) -> Result<()>;
 
     fn memory(&self) -> usize;
@@ -124,6 +129,17 @@ pub(crate) trait Policy: Any + Send {
 #[inline]
 pub(crate) fn own_policy<P: Policy>(policy: &mut dyn Policy) -> Result<&mut P> {
     (policy as &mut dyn Any).downcast_mut().ok_or_else(|| error!(ModelMismatch, "the policy is of another family"))
+}
+
+/// One normal of a mixture over contexts.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Component {
+    /// Its share of the mixture.
+    pub weight: f64,
+    /// The mean of each of the context's values.
+    pub mean: Vec<f64>,
+    /// Their covariance matrix, row by row.
+    pub covariance: Vec<f64>,
 }
 
 /// How action probabilities were found.

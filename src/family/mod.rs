@@ -15,7 +15,7 @@ pub(crate) mod tabular;
 use std::sync::Arc;
 
 pub(crate) use contract::{Agent, Model, Policy, Prior, own_policy};
-pub use contract::{Exactness, PosteriorReport};
+pub use contract::{Component, Exactness, PosteriorReport};
 pub use options::{AgentOptions, Rule};
 
 use crate::codec::Decoder;

@@ -8,7 +8,7 @@ use super::handle::{self, Opaque};
 use super::pointer::{self, Versioned, choice, given};
 use super::status::{experior_error, experior_status, guard};
 use super::{experior_demos, experior_model};
-use crate::error::{Result, error};
+use crate::error::{Result, check_len, ensure, error};
 use crate::{FitOptions, Method, Prior, Regularisation};
 
 /// A distribution over the hidden context. Immutable; threads may share it.
@@ -167,6 +167,45 @@ pub unsafe extern "C" fn experior_prior_score(
     error: *mut experior_error,
 ) -> experior_status {
     handle::query(prior, (log_likelihood, "log_likelihood"), error, |prior| prior.score(&*handle::shared(demos)?))
+}
+
+/// The number of normals in a linear or simulator prior.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn experior_prior_component_count(
+    prior: *const experior_prior,
+    count: *mut usize,
+    error: *mut experior_error,
+) -> experior_status {
+    handle::query(prior, (count, "count"), error, |prior| Ok(prior.components()?.len()))
+}
+
+/// Copies out one of those normals, counting from the heaviest.
+///
+/// The weights sum to 1 before the reference is mixed in. `mean` is a context, and `covariance` a matrix, row by row.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn experior_prior_component(
+    prior: *const experior_prior,
+    index: usize,
+    weight: *mut f64,
+    mean: *mut f64,
+    mean_len: usize,
+    covariance: *mut f64,
+    covariance_len: usize,
+    error: *mut experior_error,
+) -> experior_status {
+    guard(error, || {
+        let components = handle::shared(prior)?.components()?;
+        let count = components.len();
+        ensure!(index < count, InvalidArgument, "index is {index}, but the prior has {count} components");
+        let (component, weight) = (&components[index], pointer::output(weight, "weight")?);
+        check_len("mean", mean_len, component.mean.len())?;
+        check_len("covariance", covariance_len, component.covariance.len())?;
+        let mean = pointer::array_mut(mean, mean_len, "mean")?;
+        pointer::array_mut(covariance, covariance_len, "covariance")?.copy_from_slice(&component.covariance);
+        mean.copy_from_slice(&component.mean);
+        weight.write(component.weight);
+        Ok(())
+    })
 }
 
 /// A new handle to the prior's model. Free it with `experior_model_free`.

@@ -75,6 +75,11 @@ impl Prior {
         self.family.score(&demos.episodes, &Monitor::silent().run(FitOptions::default()))
     }
 
+    /// The normals of a linear or simulator prior, heaviest first, before the reference is mixed in.
+    pub fn components(&self) -> Result<Vec<family::Component>> {
+        self.family.components()
+    }
+
     /// The bytes that the prior holds, without its model's.
     pub fn memory(&self) -> usize {
         size_of::<Self>() + self.family.memory()
