@@ -650,6 +650,23 @@ experior_status experior_prior_score(const struct experior_prior *prior,
                                      double *log_likelihood,
                                      struct experior_error *error);
 
+// The number of normals in a linear or simulator prior.
+experior_status experior_prior_component_count(const struct experior_prior *prior,
+                                               size_t *count,
+                                               struct experior_error *error);
+
+// Copies out one of those normals, counting from the heaviest.
+//
+// The weights sum to 1 before the reference is mixed in. `mean` is a context, and `covariance` a matrix, row by row.
+experior_status experior_prior_component(const struct experior_prior *prior,
+                                         size_t index,
+                                         double *weight,
+                                         double *mean,
+                                         size_t mean_len,
+                                         double *covariance,
+                                         size_t covariance_len,
+                                         struct experior_error *error);
+
 // A new handle to the prior's model. Free it with `experior_model_free`.
 experior_status experior_prior_model(const struct experior_prior *prior,
                                      struct experior_model **model,

@@ -1,0 +1,49 @@
+import signal
+import threading
+
+import numpy as np
+import pytest
+from tasks import TASKS
+
+import experior
+
+
+def long_fit(**options):
+    model, random = experior.bandit(30), np.random.default_rng(0)
+    demos = experior.Demos(model, random.integers(30, size=30_000), episodes=np.arange(30_000) // 10)
+    return experior.fit_prior(model, demos, **options)
+
+
+def test_progress_runs_from_nothing_to_all(task):
+    shown = []
+    report = experior.fit_prior(task.model, task.demos(), method="parametric", progress=shown.append).report()
+    assert shown == sorted(shown) and (shown[0], shown[-1]) == (0, 1)
+    assert (report.method, report.demonstrations, report.distinct_demonstrations) == ("parametric", 40, 3)
+
+
+@pytest.mark.parametrize("progress", [True, False])
+def test_ctrl_c_stops_a_fit_while_other_threads_run(progress):
+    interrupter = threading.Timer(0.1, signal.raise_signal, [signal.SIGINT])
+    with pytest.raises(KeyboardInterrupt) as raised:
+        interrupter.start()
+        while True:
+            long_fit(progress=progress)
+    assert "fit_prior" in [entry.name for entry in raised.traceback]
+
+
+def test_a_linear_fit_recovers_the_populations_normal():
+    random = np.random.default_rng(0)
+    tastes = np.repeat(random.normal([1, -2], [0.5, 1], (500, 2)), 10, axis=0)
+    options = random.normal(size=(5000, 3, 2))
+    chosen = (np.einsum("naf,nf->na", options, tastes) + random.gumbel(size=(5000, 3))).argmax(axis=1)
+    model = experior.linear(3, 2, covariance="diagonal", components=1)
+    demos = experior.Demos(model, chosen, episodes=np.arange(5000) // 10, observations=options)
+    prior = experior.fit_prior(model, demos, method="parametric", trust=1)
+    mixture, (mean_errors, deviation_errors) = prior.mixture(), prior.standard_errors()
+    assert (abs(mixture.means[0] - [1, -2]) < 3 * mean_errors).all() and (mean_errors < 0.1).all()
+    assert (abs(np.sqrt(np.diag(mixture.covariances[0])) - [0.5, 1]) < 3 * deviation_errors).all()
+
+
+def test_a_simulators_prior_leans_toward_what_the_experts_chose():
+    mixture = TASKS["simulator"]().prior().mixture()
+    assert mixture.weights.sum() == pytest.approx(1) and (mixture.weights @ mixture.means)[0] > 0.5
