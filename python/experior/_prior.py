@@ -11,7 +11,6 @@ from ._model import Model
 from ._stored import Stored
 
 
-
 @dataclass(frozen=True)
 class FitReport:
     """Describes a fit, as `experior_fit_report` in `include/experior.h` does. Fields that do not apply are 0."""
@@ -50,7 +49,9 @@ class Prior(Stored):
     def report(self) -> FitReport:
         """Describes the fit that made the prior."""
         report = describe(lib.experior_prior_report, "fit_report", FitReport, self._handle)
-        return replace(report, method=next(name for name, number in constants("METHOD").items() if number == report.method))
+        return replace(
+            report, method=next(name for name, number in constants("METHOD").items() if number == report.method)
+        )
 
     def score(self, demos: Demos) -> float:
         """The log-likelihood of demonstrations."""

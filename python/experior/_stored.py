@@ -66,4 +66,9 @@ class Stored:
             return int(query(self._export("memory"), "size_t", self._handle))
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return type(self).from_bytes, (self.to_bytes(), self.model if self.model._callbacks else None)
+        return _unpickle, (type(self), self.to_bytes(), self.model if self.model._callbacks else None)
+
+
+def _unpickle(kind: type[Handle], data: bytes, model: Model | None) -> Handle:
+    """A plain function, since cloudpickle would copy the code of a class's method."""
+    return kind.from_bytes(data, model)

@@ -19,7 +19,9 @@ PARAMETERS = {name: re.findall(r"(\w+)(?:,|$)", parameters)[:-1] for name, param
 FAMILIES = {"candidate": "candidates", "train": "neural", "agent_report": "candidates", "simulator": "simulator"}
 FAMILIES |= dict.fromkeys(["linear", "component", "choice", "act", "update"], "linear")
 # Pointers for which NULL means the default, or an output that is not wanted.
-NULLABLE = {"options", "exact", "fit_prior.demos"} | {f"{kind}_load{file}.model" for kind in ("prior", "agent") for file in ("", "_file")}
+NULLABLE = {"options", "exact", "fit_prior.demos"} | {
+    f"{kind}_load{file}.model" for kind in ("prior", "agent") for file in ("", "_file")
+}
 # Numbers for which no value is wrong, or a greater one does no harm.
 FREE_NUMBERS = {"seed", "steps", "capacity", "user_data", "tag", "time"}
 
@@ -142,7 +144,11 @@ def test_handles_of_another_type_or_model_are_refused(call):
     model = experior.bandit(4)
     agent = experior.Agent(experior.fit_prior(model))
     others = {"model": model, "demos": experior.Demos(model, [0]), "policy": agent.sample_policy()}
-    handles = [name for name, kind in call.kinds.items() if kind.kind == "pointer" and kind.item.kind == "struct" and not kind.item.fields]
+    handles = [
+        name
+        for name, kind in call.kinds.items()
+        if kind.kind == "pointer" and kind.item.kind == "struct" and not kind.item.fields
+    ]
     for name in handles:
         impostor = others["demos" if name == "model" else "model"]._handle
         call.assert_refused(f"{name} of another type", **{name: ffi.cast(call.kinds[name], impostor)})

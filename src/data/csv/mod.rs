@@ -3,6 +3,8 @@
 mod columns;
 mod dialect;
 mod numbers;
+#[cfg(test)]
+mod tests;
 
 use std::fs::File;
 use std::io::{self, Read};

@@ -1,0 +1,44 @@
+"""Runs compilers and the programs that they make."""
+
+import os
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).resolve().parents[2]
+PROFILE = os.environ.get("PROFILE", "dev")
+TARGET = os.environ.get("CARGO_TARGET_DIR", str(ROOT / "target"))
+FAVOURITES = ROOT / "examples/data/simulated_favourites.csv"
+WARNINGS = ["-Wall", "-Wextra", "-pedantic", "-Werror"]
+
+linux_only = pytest.mark.skipif(sys.platform != "linux", reason="uses Linux's tools")
+
+
+def needs(program):
+    return pytest.mark.skipif(not shutil.which(program), reason=f"{program} is not installed")
+
+
+def run(*command, cwd=None, **variables):
+    """The command's output. It must succeed."""
+    environment = os.environ | {name: str(value) for name, value in variables.items()}
+    done = subprocess.run(list(map(str, command)), cwd=cwd, env=environment, capture_output=True, text=True)
+    assert done.returncode == 0, f"{' '.join(map(str, command))}\n{done.stdout[-4000:]}\n{done.stderr[-4000:]}"
+    return done.stdout
+
+
+def configure(source, build, *options, **variables):
+    cargo = [f"-DEXPERIOR_CARGO_PROFILE={PROFILE}", f"-DEXPERIOR_CARGO_TARGET_DIR={TARGET}"]
+    run("cmake", "-S", source, "-B", build, *cargo, *options, **variables)
+
+
+def compile_program(prefix, source, *flags):
+    """Builds a C or C++ file against an installed shared library."""
+    compiler = ["c++", "-std=c++17"] if source.suffix == ".cpp" else ["cc", "-std=c11"]
+    program = Path(source.stem).resolve()
+    library = [f"-I{prefix}/include", f"-L{prefix}/lib", f"-Wl,-rpath,{prefix}/lib", "-lexperior"]
+    examples = f'-DEXAMPLES_FOLDER="{ROOT}/examples"'
+    run(*compiler, "-O1", "-g", *WARNINGS, examples, source, *flags, *library, "-lm", "-pthread", "-ldl", "-o", program)
+    return program
