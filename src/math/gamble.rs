@@ -64,7 +64,7 @@ mod tests {
                 mix(&regrets).powf(exponent) / mix(&gains)
             };
             let gamble =
-                |index| Gamble { first: index % 6, second: index / 6 % 6, chance: (index / 36) as f64 / 100.0 };
+                |index: usize| Gamble { first: index % 6, second: index / 6 % 6, chance: (index / 36) as f64 / 100.0 };
             let found = Gamble::least_ratio(&regrets, &gains, 0, exponent);
             assert!((0.0..=1.0).contains(&found.chance));
             assert!(ratio(found) <= (0..36 * 101).map(gamble).map(ratio).fold(f64::INFINITY, f64::min) * (1.0 + 1e-12));
