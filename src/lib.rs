@@ -4,14 +4,22 @@
 //! posterior sampling from it without allocating. The C interface, in `include/experior.h`, is a
 //! thin layer over this one.
 
-mod codec;
-mod data;
-mod error;
-mod family;
 pub mod ffi;
+
+// The wheel's build runs cbindgen on the whole crate, and must see only the C interface.
+/// cbindgen:ignore
+mod data;
+/// cbindgen:ignore
+mod family;
+/// cbindgen:ignore
 mod fit;
+/// cbindgen:ignore
 mod interface;
+/// cbindgen:ignore
 mod math;
+
+mod codec;
+mod error;
 mod memory;
 
 pub use data::{DemoArrays, NO_ACTION, Observation, Step};
