@@ -1,6 +1,7 @@
 //! Demonstrations from arrays.
 
 use super::builder::{Builder, MAX_ROWS, Row};
+use super::names::EpisodeName;
 use super::{Demonstrations, Shape};
 use crate::error::{ErrorKind, Result, check_count, check_len};
 
@@ -40,11 +41,10 @@ impl Demonstrations {
 
         let mut builder = Builder::with_capacity(shape, rows)?;
         for index in 0..rows {
-            let episode = arrays.episodes.get(index).map(|id| id.to_le_bytes());
             let action = arrays.actions.get(index).copied().unwrap_or(0);
             let continuous = &arrays.continuous_actions[index * action_len..][..action_len];
             let row = Row {
-                episode: episode.as_ref().map(|id| &id[..]),
+                episode: arrays.episodes.get(index).copied().map(EpisodeName::Number),
                 values: &arrays.observations[index * observation_len..][..observation_len],
                 mask: &arrays.masks[index * mask_len..][..mask_len],
                 action: (action != NO_ACTION).then_some((action as usize, continuous)),

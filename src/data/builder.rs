@@ -1,13 +1,9 @@
 //! Checks rows from any source and groups them into episodes.
 
-use std::hash::BuildHasher;
-
-use foldhash::fast::FixedState;
-use hashbrown::HashTable;
-
 use super::demonstrations::{Demonstrations, Rows, Span};
+use super::names::{EpisodeName, Names};
 use super::{NO_ACTION, Observation, Shape};
-use crate::error::{Result, check_count, ensure, error};
+use crate::error::{Result, check_count, ensure};
 use crate::memory;
 
 /// The most rows in one set of demonstrations.
@@ -16,40 +12,12 @@ pub(super) const MAX_ROWS: usize = 1 << 28;
 /// One row of a log.
 pub(super) struct Row<'a> {
     /// Rows with equal names are one episode; a row without one is an episode by itself.
-    pub episode: Option<&'a [u8]>,
+    pub episode: Option<EpisodeName<'a>>,
     pub values: &'a [f64],
     /// Either every row of a log has a mask, or none has.
     pub mask: &'a [u8],
     /// The discrete and the continuous action. A final observation has neither.
     pub action: Option<(usize, &'a [f64])>,
-}
-
-/// Numbers episode names in order of appearance, keeping all their bytes in one buffer.
-#[derive(Default)]
-struct Names {
-    table: HashTable<u32>,
-    bytes: Vec<u8>,
-    ends: Vec<usize>,
-}
-
-impl Names {
-    fn number(&mut self, name: &[u8]) -> Result<usize> {
-        let Self { table, bytes, ends } = self;
-        let stored = |number: &u32| {
-            let number = *number as usize;
-            &bytes[number.checked_sub(1).map_or(0, |previous| ends[previous])..ends[number]]
-        };
-        let hash = |name: &[u8]| FixedState::default().hash_one(name);
-        if let Some(&number) = table.find(hash(name), |number| stored(number) == name) {
-            return Ok(number as usize);
-        }
-        let rehash = |number: &u32| hash(stored(number));
-        table.try_reserve(1, rehash).map_err(|_| error!(OutOfMemory, "no memory for the episodes' names"))?;
-        table.insert_unique(hash(name), ends.len() as u32, rehash);
-        memory::extend(bytes, name)?;
-        memory::push(ends, bytes.len())?;
-        Ok(ends.len() - 1)
-    }
 }
 
 #[derive(Clone, Copy, Default)]

@@ -7,6 +7,7 @@ mod builder;
 mod csv;
 mod demonstrations;
 mod experience;
+mod names;
 mod shape;
 
 pub use arrays::{DemoArrays, NO_ACTION};

@@ -8,6 +8,7 @@ use hashbrown::HashMap;
 use super::numbers::{Numbers, shown};
 use super::trim;
 use crate::data::builder::Row;
+use crate::data::names::EpisodeName;
 use crate::data::{Observations, Shape};
 use crate::error::{Result, ensure, error};
 use crate::memory;
@@ -175,7 +176,10 @@ impl Columns {
         ensure!(episode.is_none_or(|name| !name.is_empty()), InvalidData, "column `episode` is empty");
 
         let acted = self.action_columns.iter().any(|column| !column.cell(record).is_empty());
-        self.mask.fill(1);
+        // Filling nothing is slow where memset is vectorised.
+        if !self.mask.is_empty() {
+            self.mask.fill(1);
+        }
         if acted {
             parse_all(&self.action_columns, record, numbers, &mut self.action)?;
             for (allowed, column) in self.mask.iter_mut().zip(&self.mask_columns) {
@@ -197,7 +201,7 @@ impl Columns {
             }
             _ => Some((0, &self.action[..])),
         };
-        Ok(Row { episode, values: &self.values, mask: &self.mask, action })
+        Ok(Row { episode: episode.map(EpisodeName::Text), values: &self.values, mask: &self.mask, action })
     }
 
     fn parse_values(&mut self, record: &ByteRecord, numbers: &mut Numbers) -> Result<()> {
