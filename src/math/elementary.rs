@@ -32,7 +32,7 @@ pub(crate) fn exp<S: Simd, V: SimdFloat<S, Element = f64>>(x: V) -> V {
     let shifted = clamped.mul_add(std::f64::consts::LOG2_E, ROUNDER);
     let twos = shifted - ROUNDER;
     let rest = twos.mul_add(-LN_2_LOW, twos.mul_add(-LN_2_HIGH, clamped));
-    let value = polynomial(rest, TAYLOR) * V::from_bits(shifted.to_bits() << 52);
+    let value = polynomial(rest, TAYLOR) * (shifted.bitcast::<V::Bits>() << 52).bitcast::<V>();
     x.simd_lt(-708.0).select(V::splat(x.token(), 0.0), value)
 }
 
@@ -47,7 +47,7 @@ pub(crate) fn exp_f32<S: Simd, V: SimdFloat<S, Element = f32>>(x: V) -> V {
     let shifted = clamped.mul_add(std::f32::consts::LOG2_E, ROUNDER);
     let twos = shifted - ROUNDER;
     let rest = twos.mul_add(-LN_2_LOW, twos.mul_add(-LN_2_HIGH, clamped));
-    let value = polynomial(rest, TAYLOR) * V::from_bits(shifted.to_bits() << 23);
+    let value = polynomial(rest, TAYLOR) * (shifted.bitcast::<V::Bits>() << 23).bitcast::<V>();
     x.simd_lt(-87.0).select(V::splat(x.token(), 0.0), value)
 }
 
@@ -66,9 +66,9 @@ pub(crate) fn ln<S: Simd, V: SimdFloat<S, Element = f64>>(x: V) -> V {
         terms
     };
     // x = 2^twos · mantissa, with the mantissa between √½ and √2.
-    let bits = x.to_bits() + (1.0_f64.to_bits() - LOWEST);
-    let twos = V::from_bits((bits >> 52) | INTEGER.to_bits()) - (INTEGER + 1023.0);
-    let mantissa = V::from_bits((bits & ((1 << 52) - 1)) + LOWEST);
+    let bits = x.bitcast::<V::Bits>() + (1.0_f64.to_bits() - LOWEST);
+    let twos = ((bits >> 52) | INTEGER.to_bits()).bitcast::<V>() - (INTEGER + 1023.0);
+    let mantissa = ((bits & ((1 << 52) - 1)) + LOWEST).bitcast::<V>();
     let ratio = (mantissa - 1.0) / (mantissa + 1.0);
     twos.mul_add(std::f64::consts::LN_2, ratio * polynomial(ratio * ratio, ATANH))
 }
@@ -79,9 +79,9 @@ pub(crate) fn ln_f32<S: Simd, V: SimdFloat<S, Element = f32>>(x: V) -> V {
     const LOWEST: u32 = std::f32::consts::FRAC_1_SQRT_2.to_bits();
     const INTEGER: f32 = 8_388_608.0;
     const ATANH: [f32; 4] = [0.298_718_6, 0.399_775_4, 0.666_667_8, 2.0];
-    let bits = x.to_bits() + (1.0_f32.to_bits() - LOWEST);
-    let twos = V::from_bits((bits >> 23) | INTEGER.to_bits()) - (INTEGER + 127.0);
-    let mantissa = V::from_bits((bits & ((1 << 23) - 1)) + LOWEST);
+    let bits = x.bitcast::<V::Bits>() + (1.0_f32.to_bits() - LOWEST);
+    let twos = ((bits >> 23) | INTEGER.to_bits()).bitcast::<V>() - (INTEGER + 127.0);
+    let mantissa = ((bits & ((1 << 23) - 1)) + LOWEST).bitcast::<V>();
     let ratio = (mantissa - 1.0) / (mantissa + 1.0);
     twos.mul_add(std::f32::consts::LN_2, ratio * polynomial(ratio * ratio, ATANH))
 }

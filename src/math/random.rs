@@ -28,7 +28,7 @@ pub(crate) fn words<S: Simd>(simd: S, generator: &mut Generator) -> u32x16<S> {
 /// Uniform numbers strictly between 0 and 1, from the words' upper 23 bits.
 #[inline(always)]
 pub(crate) fn uniform<S: Simd>(words: u32x16<S>) -> f32x16<S> {
-    f32x16::from_bits((words >> 9) | 1.0_f32.to_bits()) - (1.0 - f32::EPSILON / 2.0)
+    ((words >> 9) | 1.0_f32.to_bits()).bitcast::<f32x16<S>>() - (1.0 - f32::EPSILON / 2.0)
 }
 
 /// Standard normal numbers by inversion (Giles's `erfinv`), out to 5.4 standard deviations.
@@ -64,7 +64,7 @@ pub(crate) fn normal<S: Simd>(words: u32x16<S>) -> f32x16<S> {
         ratio = in_tail.select(polynomial(depth.sqrt() - 3.0, TAIL), ratio);
     }
     let magnitude = ratio * tail_mass.mul_add(-std::f32::consts::SQRT_2, std::f32::consts::SQRT_2);
-    f32x16::from_bits(magnitude.to_bits() ^ (words << 31))
+    (magnitude.bitcast::<u32x16<S>>() ^ (words << 31)).bitcast()
 }
 
 /// Fills `values` with standard normal draws.

@@ -70,7 +70,10 @@ fn faults_and_doubts_name_the_line_and_the_cause() {
         ("obs_0,obs_1,action\n1,\"2,0\n1,2,0\n", "line 2: a quote is opened"),
         ("obs_0;obs_1;action\n1,234;2;0\n", "line 2: in `1,234`, `,` could mark decimals or thousands"),
         ("obs_0;obs_1;action\n1,5;2;0\n1.5;2;0\n", "line 3: column `obs_0`: `1.5` has `.` as its decimal mark"),
-        ("episode,obs_0,obs_1,action\nAl,1,2,0\nAL,1,2,0\n", "line 3: episodes `Al` and `AL` differ only in letter case"),
+        (
+            "episode,obs_0,obs_1,action\nAl,1,2,0\nAL,1,2,0\n",
+            "line 3: episodes `Al` and `AL` differ only in letter case",
+        ),
         ("obs_0,obs_1,action,mask_0,mask_1,mask_2\n1,2,1,yes,no,1\n", "line 2: action 1 is not allowed"),
     ] {
         let error = read(text).err().unwrap();

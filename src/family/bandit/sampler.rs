@@ -1,5 +1,8 @@
 //! Draws from any posterior: conjugate proposals, corrected for the tilt.
 
+use fearless_simd::f32x16;
+use fearless_simd::prelude::*;
+use fearless_simd_macros::simd;
 use get_size2::GetSize;
 use rand::RngExt;
 use rand_distr::Exp1;
@@ -9,7 +12,9 @@ use super::belief::Belief;
 use super::draws::{Lanes, WIDTH, draw_positions};
 use super::tallies::{Calibration, Level, Tallies};
 use crate::error::Result;
+use crate::math::elementary::exp_f32;
 use crate::math::random::{Generator, categorical, fill_normal};
+use crate::math::simd::vectorised;
 use crate::memory;
 
 /// The most batches behind one draw or estimate; with many arms there are fewer, down to a sixteenth.
@@ -75,43 +80,29 @@ impl Sampler {
         }
     }
 
-    /// Shows `visit` batches of proposals with weights that sum to 1, for estimates of the posterior.
+    /// Shows `visit` batches of proposals with their relative weights, for estimates of the posterior.
+    ///
+    /// The batches are shared out among the components by their weights.
     pub fn survey(
         &mut self,
         posterior: Posterior,
         generator: &mut Generator,
         mut visit: impl FnMut(&Self, [f64; WIDTH]),
     ) {
-        // The weights are found first, and the same proposals are then made again.
-        let mut weights = [0.0; MAX_BATCHES * WIDTH];
-        let weights = &mut weights[..self.batches() * WIDTH];
-        if !matches!(posterior.prior.tilt, super::prior::Tilt::None) {
-            self.each_batch(posterior, &mut generator.clone(), |_, batch, log_tilts| {
-                weights[batch * WIDTH..][..WIDTH].copy_from_slice(&log_tilts.map(f64::from));
-            });
+        #[simd]
+        fn exponentials<S: Simd>(simd: S, logs: Lanes) -> Lanes {
+            exp_f32(f32x16::load_array(simd, logs).max(-160.0).min(160.0) * 0.5).to_array()
         }
-        crate::math::slices::softmax(weights);
-        self.each_batch(posterior, generator, |sampler, batch, _| {
-            visit(sampler, std::array::from_fn(|lane| weights[batch * WIDTH + lane]))
-        });
-    }
-
-    /// Shares the batches out among the components by their weights.
-    fn each_batch(
-        &mut self,
-        posterior: Posterior,
-        generator: &mut Generator,
-        mut visit: impl FnMut(&Self, usize, Lanes),
-    ) {
         let batches = self.batches();
         let (mut start, mut reached) = (0, generator.random::<f64>());
         for (component, weight) in posterior.weights.iter().enumerate() {
             reached += weight * batches as f64;
             let end = if component + 1 == posterior.weights.len() { batches } else { batches.min(reached as usize) };
             self.enter(posterior, component);
-            for batch in start..end {
+            for _ in start..end {
+                // The least weight has a square root that single precision can hold.
                 let log_tilts = self.propose(posterior, component, generator);
-                visit(self, batch, log_tilts);
+                visit(self, vectorised!(simd => exponentials(simd, log_tilts)).map(|root| f64::from(root).powi(2)));
             }
             start = end;
         }

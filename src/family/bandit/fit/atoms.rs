@@ -71,7 +71,9 @@ impl Atoms {
         #[simd]
         fn score<S: Simd>(simd: S, choices: &Choices, table: &[Lanes], arms: usize, scores: &mut [f64]) {
             for (rows, scores) in table.chunks(arms).zip(scores.chunks_mut(WIDTH)) {
-                scores.copy_from_slice(&choices.log_likelihood(simd, rows).to_array().map(f64::from));
+                for (score, lane) in scores.iter_mut().zip(choices.log_likelihood(simd, rows).to_array()) {
+                    *score = lane.into();
+                }
             }
         }
         let mut table = memory::filled(self.positions.len(), [0.0; WIDTH])?;

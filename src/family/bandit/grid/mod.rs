@@ -303,3 +303,36 @@ fn pick<const N: usize>(target: &mut f64, shares: [f64; N]) -> usize {
     *target -= starts[index];
     index
 }
+
+#[cfg(test)]
+mod tests {
+    use rand::SeedableRng;
+
+    use super::*;
+    use crate::math::simd::at_every_level;
+
+    #[test]
+    fn a_kept_grid_has_the_closed_form_at_every_level() {
+        at_every_level(|| {
+            let (weights, mut generator) = ([0.2, 1.0, 0.5], Generator::seed_from_u64(1));
+            let mut grid = Grid::new(&[Belief::Beta { a: 1.0, b: 1.0 }; 3], Some(&weights)).unwrap();
+            let mut shapes = [1.0; 3];
+            for arm in [0, 0, 2, 0, 1].repeat(60) {
+                grid.draw(&mut generator);
+                shapes[arm] += 1.0;
+                grid.update(arm, Belief::Beta { a: shapes[arm], b: 1.0 });
+            }
+            // Among arms that are Beta(a, 1), each is best in proportion to its a.
+            let odds = [0, 1, 2].map(|arm| weights[arm] * shapes[arm]);
+            let mut counts = [0.0; 3];
+            (0..40_000).for_each(|_| counts[grid.draw(&mut generator).0] += 1.0 / 40_000.0);
+            for ((chance, frequency), odd) in grid.best_chances().zip(counts).zip(odds) {
+                let expected = odd / odds.iter().sum::<f64>();
+                assert!(
+                    (chance - expected).abs() < 1e-4 && (frequency - expected).abs() < 0.01,
+                    "{chance} {frequency}"
+                );
+            }
+        });
+    }
+}
