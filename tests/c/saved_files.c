@@ -1,4 +1,5 @@
-// Opens the saved priors given as arguments, which another platform may have written, and uses each from eight threads.
+// Opens the saved agents and priors given as arguments, which another platform may have written.
+// Eight threads share each prior.
 #include <pthread.h>
 
 #include "testing.h"
@@ -36,6 +37,13 @@ int main(int argc, char **argv) {
         pthread_t threads[THREADS];
         job jobs[THREADS];
         puts(argv[file]);
+        if (strstr(argv[file], ".agent")) {
+            experior_agent *agent;
+            OK(experior_agent_load_file, argv[file], NULL, &agent);
+            play(agent, 20);
+            experior_agent_free(agent);
+            continue;
+        }
         OK(experior_prior_load_file, argv[file], NULL, &prior);
         for (int index = 0; index < THREADS; index++) {
             jobs[index].prior = prior;

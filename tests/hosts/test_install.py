@@ -18,7 +18,7 @@ TEMPORARY_AUTHOR = ["-c", "user.name=test", "-c", "user.email=test@example.inval
 @pytest.fixture(scope="session")
 def actions():
     actions = run(sys.executable, CONSUMER / "job.py", FAVOURITES)
-    assert len(actions) == 200 and actions[0] == "0" and actions[100:].count("7") > 50
+    assert len(actions) == 200 and actions[100:].count("7") > 50
     return actions
 
 

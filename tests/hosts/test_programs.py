@@ -5,15 +5,24 @@ from tools import ROOT, compile_program, linux_only, needs, run
 
 SOURCES = sorted([*ROOT.glob("tests/c/*.c"), *ROOT.glob("tests/cpp/*.cpp")])
 # A simulator's files need its callbacks.
-PRIORS = sorted(path for path in ROOT.glob("tests/fixtures/*/*.prior") if not path.name.startswith("simulator"))
+SAVED = [path for kind in ("prior", "agent") for path in ROOT.glob(f"tests/fixtures/*/*.{kind}")]
+SAVED = sorted(path for path in SAVED if not path.name.startswith("simulator"))
 
-pytestmark = [linux_only, pytest.mark.parametrize("source", SOURCES, ids=lambda source: source.name)]
+# No checker can run under the cap that this one sets.
+CAPPED = ROOT / "tests/c/memory_cap.c"
+
+pytestmark = linux_only
+
+
+def each(sources):
+    return pytest.mark.parametrize("source", [path for path in sources if path != CAPPED], ids=lambda path: path.name)
 
 
 def arguments(prefix, source):
-    return {"saved_files": PRIORS, "plugin": [prefix / "lib/libexperior.so"]}.get(source.stem, [])
+    return {"saved_files": SAVED, "plugin": [prefix / "lib/libexperior.so"]}.get(source.stem, [])
 
 
+@each(SOURCES)
 def test_under_the_sanitizers(prefix, source):
     program = compile_program(prefix, source, "-fsanitize=address,undefined", "-fno-sanitize-recover=all")
     run(program, *arguments(prefix, source))
@@ -21,6 +30,16 @@ def test_under_the_sanitizers(prefix, source):
 
 @pytest.mark.slow
 @needs("valgrind")
+@each(SOURCES)
 def test_under_valgrind(prefix, source):
     checks = ["--error-exitcode=1", "--leak-check=full", "--errors-for-leak-kinds=definite"]
     run("valgrind", *checks, compile_program(prefix, source), *arguments(prefix, source))
+
+
+@each(path for path in SOURCES if path.suffix == ".cpp")
+def test_without_exceptions(prefix, source):
+    run(compile_program(prefix, source, "-std=c++20", "-fno-exceptions"))
+
+
+def test_under_a_memory_cap(prefix):
+    run(compile_program(prefix, CAPPED))
