@@ -1,0 +1,114 @@
+// Every family learns one task through the same loop, in which the header never allocates.
+#include "check.hpp"
+
+using namespace experior;
+
+static size_t allocations = 0;
+
+[[gnu::noinline]] void *operator new(size_t bytes) { return ++allocations, std::malloc(bytes + 1); }
+[[gnu::noinline]] void operator delete(void *memory) noexcept { std::free(memory); }
+[[gnu::noinline]] void operator delete(void *memory, size_t) noexcept { std::free(memory); }
+
+// Episodes have one step, at which action 1 pays 1 and action 0 nothing. Ten experts chose action 1.
+static Agent learn(const Model &model, const std::vector<double> &values) {
+    const std::vector<uint32_t> actions(10, 1);
+    std::vector<double> observations;
+    for (int row = 0; row < 10; ++row) observations.insert(observations.end(), values.begin(), values.end());
+    DemoArrays arrays;
+    arrays.actions = actions.data(), arrays.actions_len = actions.size();
+    arrays.observations = observations.data(), arrays.observations_len = observations.size();
+    Agent agent = Agent::create(Prior::fit(model, Demos::from_arrays(model, arrays).value()).value(), 1).value();
+    Policy policy = Policy::create(agent).value();
+    CHECK(agent.memory().value() > 0 && policy.memory().value() > 0);
+
+    const size_t before = allocations;
+    const Observation seen(values);
+    for (int episode = 0; episode < 20; ++episode) {
+        agent.sample_policy(policy).value();
+        const uint32_t action = policy.act(seen).value();
+        Step step(&seen, action, action == 1 ? 1.0 : 0.0);
+        step.truncated = 1;
+        step.next_observation = &seen;
+        agent.update(step).value();
+    }
+    CHECK(agent.greedy_policy(policy) && policy.act(seen).value() == 1);
+    CHECK(failed(agent.update({&seen, 2, 0.0}), EXPERIOR_INVALID_ARGUMENT, "action"));
+    CHECK(allocations == before);
+    return agent;
+}
+
+static void bandit() {
+    BanditSpec spec;
+    spec.arms = 2;
+    learn(Model::bandit(spec).value(), {});
+}
+
+static void candidates() {
+    // Candidate, state, action and next state. Each candidate favours the action with its own number.
+    const uint32_t transitions[] = {0, 0, 0, 0, 0, 0, 1, 0, 1, 0, 0, 0, 1, 0, 1, 0};
+    const double rewards[] = {0.9, 0.1, 0.1, 0.9};
+    CandidatesSpec spec;
+    spec.candidates = spec.actions = 2;
+    spec.states = spec.horizon = 1;
+    spec.transitions = transitions, spec.transitions_len = std::size(transitions);
+    spec.rewards = rewards, spec.rewards_len = std::size(rewards);
+    const Model model = Model::candidates(spec).value();
+    Agent agent = learn(model, {0});
+    double before[2], after[2];
+    CHECK(model.candidate_count().value() == 2 && agent.prior().value().candidate_weights(before));
+    CHECK(agent.candidate_weights(after) && 0.5 < before[1] && before[1] < after[1]);
+}
+
+static void simulator() {
+    Simulator lambdas;
+    lambdas.draw_reference = [](uint64_t, Batch<double>) {};
+    lambdas.score_reference = per_context([](Context gap) { return -0.5 * gap[0] * gap[0]; });
+    lambdas.action_values = per_context([](Context gap, const auto &, uint32_t action) { return action * gap[0]; });
+    lambdas.score_step = per_context(
+        [](Context gap, const auto &step) { return -2 * std::pow(step.reward - step.action * gap[0], 2); });
+    SimulatorSpec spec;
+    spec.context_len = 1;
+    spec.actions = 2;
+    spec.particles = spec.fit_contexts = 256;
+    learn(Model::simulator(spec, std::move(lambdas)).value(), {});
+}
+
+static void linear() {
+    LinearSpec spec;
+    spec.actions = 2;
+    spec.features = 1;
+    const std::vector<double> features{0, 1};
+    Agent agent = learn(Model::linear(spec).value(), features);
+    const Prior prior = agent.prior().value();
+    double weight, mean[1], covariance[1], chances[2];
+    CHECK(prior.linear_components().value() > 0 && prior.linear_component(0, weight, mean, covariance) && mean[0] > 0);
+    CHECK(failed(prior.linear_standard_errors(mean, chances), EXPERIOR_INVALID_ARGUMENT, "length"));
+    CHECK(agent.choice_probabilities(Observation(features), chances) && chances[1] > chances[0]);
+}
+
+static void tabular() {
+    TabularSpec spec;
+    spec.states = spec.horizon = 1;
+    spec.actions = 2;
+    spec.max_return = 1;
+    learn(Model::tabular(spec).value(), {0});
+}
+
+static void neural() {
+    const size_t hidden[] = {16};
+    NeuralSpec spec;
+    spec.observation_len = spec.horizon = 1;
+    spec.actions = spec.members = 2;
+    spec.max_return = 1;
+    spec.hidden = hidden, spec.hidden_len = std::size(hidden);
+    CHECK(learn(Model::neural(spec).value(), {1}).train(2));
+}
+
+int main() {
+    bandit();
+    candidates();
+    simulator();
+    linear();
+    tabular();
+    neural();
+}
