@@ -165,11 +165,9 @@ struct Sized : Raw {
 };
 
 using BanditSpec = Sized<experior_bandit_spec>;
-using LinearSpec = Sized<experior_linear_spec>;
 using CandidatesSpec = Sized<experior_candidates_spec>;
 using SimulatorSpec = Sized<experior_simulator_spec>;
 using TabularSpec = Sized<experior_tabular_spec>;
-using NeuralSpec = Sized<experior_neural_spec>;
 using DemoArrays = Sized<experior_demo_arrays>;
 using FitOptions = Sized<experior_fit_options>;
 using AgentOptions = Sized<experior_agent_options>;
@@ -420,9 +418,7 @@ public:
     using Handle::Handle;
 
     static Result<Model> bandit(const BanditSpec &spec) { return make<Model>(experior_model_bandit, &spec); }
-    static Result<Model> linear(const LinearSpec &spec) { return make<Model>(experior_model_linear, &spec); }
     static Result<Model> tabular(const TabularSpec &spec) { return make<Model>(experior_model_tabular, &spec); }
-    static Result<Model> neural(const NeuralSpec &spec) { return make<Model>(experior_model_neural, &spec); }
     static Result<Model> candidates(const CandidatesSpec &spec) {
         return make<Model>(experior_model_candidates, &spec);
     }
@@ -512,14 +508,6 @@ public:
     Result<> candidate_weights(Span<double> weights) const {
         return call(experior_prior_candidate_weights, weights.data(), weights.size());
     }
-    Result<size_t> linear_components() const { return ask<size_t>(experior_prior_linear_components); }
-    Result<> linear_component(size_t index, double &weight, Span<double> means, Span<double> covariance) const {
-        return call(experior_prior_linear_component, index, &weight, means.data(), means.size(), covariance.data(),
-                    covariance.size());
-    }
-    Result<> linear_standard_errors(Span<double> means, Span<double> deviations) const {
-        return fill_both(experior_prior_linear_standard_errors, means, deviations);
-    }
     Result<size_t> simulator_components() const { return ask<size_t>(experior_prior_simulator_components); }
     Result<> simulator_component(size_t index, double &weight, Span<double> mean, Span<double> covariance) const {
         return call(experior_prior_simulator_component, index, &weight, mean.data(), mean.size(), covariance.data(),
@@ -586,7 +574,6 @@ public:
     Result<> forget(double fraction) { return call(experior_agent_forget, fraction); }
     Result<> reset() { return call(experior_agent_reset); }
     Result<> reseed(uint64_t seed) { return call(experior_agent_reseed, seed); }
-    Result<> train(size_t steps) { return call(experior_agent_train, steps); }
 
     // Gives 1 if the probabilities are exact, and 0 if they were estimated.
     Result<uint32_t> action_probabilities(const experior_observation &seen, Span<double> probabilities) {
@@ -598,9 +585,6 @@ public:
     Result<PosteriorReport> report() { return ask<PosteriorReport>(experior_agent_report); }
     Result<size_t> memory() const { return ask<size_t>(experior_agent_memory); }
 
-    Result<> choice_probabilities(const experior_observation &seen, Span<double> probabilities) {
-        return call(experior_agent_choice_probabilities, &seen, probabilities.data(), probabilities.size());
-    }
     Result<> candidate_weights(Span<double> weights) {
         return call(experior_agent_candidate_weights, weights.data(), weights.size());
     }

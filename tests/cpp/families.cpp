@@ -73,19 +73,6 @@ static void simulator() {
     learn(Model::simulator(spec, std::move(lambdas)).value(), {});
 }
 
-static void linear() {
-    LinearSpec spec;
-    spec.actions = 2;
-    spec.features = 1;
-    const std::vector<double> features{0, 1};
-    Agent agent = learn(Model::linear(spec).value(), features);
-    const Prior prior = agent.prior().value();
-    double weight, mean[1], covariance[1], chances[2];
-    CHECK(prior.linear_components().value() > 0 && prior.linear_component(0, weight, mean, covariance) && mean[0] > 0);
-    CHECK(failed(prior.linear_standard_errors(mean, chances), EXPERIOR_INVALID_ARGUMENT, "length"));
-    CHECK(agent.choice_probabilities(Observation(features), chances) && chances[1] > chances[0]);
-}
-
 static void tabular() {
     TabularSpec spec;
     spec.states = spec.horizon = 1;
@@ -94,21 +81,9 @@ static void tabular() {
     learn(Model::tabular(spec).value(), {0});
 }
 
-static void neural() {
-    const size_t hidden[] = {16};
-    NeuralSpec spec;
-    spec.observation_len = spec.horizon = 1;
-    spec.actions = spec.members = 2;
-    spec.max_return = 1;
-    spec.hidden = hidden, spec.hidden_len = std::size(hidden);
-    CHECK(learn(Model::neural(spec).value(), {1}).train(2));
-}
-
 int main() {
     bandit();
     candidates();
     simulator();
-    linear();
     tabular();
-    neural();
 }
