@@ -569,6 +569,7 @@ public:
 
     Result<> sample_policy(Policy &policy) { return call(experior_sample_policy, policy.get()); }
     Result<> greedy_policy(Policy &policy) { return call(experior_greedy_policy, policy.get()); }
+    Result<> update(const Step &step) { return call(experior_update, &step); }
     Result<> update(const experior_step &step) { return call(experior_update, &step); }
     Result<> update_batch(Span<const Step> steps) { return call(experior_update_batch, steps.data(), steps.size()); }
     Result<> forget(double fraction) { return call(experior_agent_forget, fraction); }

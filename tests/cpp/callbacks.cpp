@@ -38,7 +38,7 @@ static const Step step(&seen, 1, 13.0);
 static void the_posterior_has_its_closed_form_and_survives_loading() {
     Agent agent = Agent::create(reference(arms()), 1).value();
     agent.update(step).value();
-    CHECK(failed(Agent::load(agent.save().value()), EXPERIOR_INVALID_ARGUMENT, "callbacks"));
+    CHECK(failed(Agent::load(agent.save().value()), EXPERIOR_MODEL_MISMATCH, "callbacks"));
     agent = Agent::load(agent.save().value(), Model::simulator(small_spec(), arms()).value()).value();
     agent.update(step).value();
 

@@ -34,7 +34,7 @@ pub(crate) const NAME: &str = "simulator";
 
 pub(crate) fn load_model(_: &mut Decoder) -> Result<Arc<dyn Model>> {
     Err(error!(
-        InvalidArgument,
+        ModelMismatch,
         "a simulator's callbacks cannot be saved: make its model again, and pass it when loading"
     ))
 }
