@@ -683,23 +683,6 @@ experior_status experior_model_simulator(const struct experior_simulator_spec *s
                                          struct experior_model **model,
                                          struct experior_error *error);
 
-// The number of normals in a simulator prior; 0 for the reference prior.
-experior_status experior_prior_simulator_components(const struct experior_prior *prior,
-                                                    size_t *count,
-                                                    struct experior_error *error);
-
-// Copies out one normal of a simulator prior, counting from the heaviest.
-//
-// The weights sum to 1 before the reference is mixed in. `covariance` is a square matrix, row by row.
-experior_status experior_prior_simulator_component(const struct experior_prior *prior,
-                                                   size_t index,
-                                                   double *weight,
-                                                   double *mean,
-                                                   size_t mean_len,
-                                                   double *covariance,
-                                                   size_t covariance_len,
-                                                   struct experior_error *error);
-
 // Copies out all of a simulator agent's particles, one context after another, and their weights, which sum to 1.
 experior_status experior_agent_simulator_particles(struct experior_agent *agent,
                                                    double *contexts,

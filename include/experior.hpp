@@ -508,9 +508,9 @@ public:
     Result<> candidate_weights(Span<double> weights) const {
         return call(experior_prior_candidate_weights, weights.data(), weights.size());
     }
-    Result<size_t> simulator_components() const { return ask<size_t>(experior_prior_simulator_components); }
-    Result<> simulator_component(size_t index, double &weight, Span<double> mean, Span<double> covariance) const {
-        return call(experior_prior_simulator_component, index, &weight, mean.data(), mean.size(), covariance.data(),
+    Result<size_t> component_count() const { return ask<size_t>(experior_prior_component_count); }
+    Result<> component(size_t index, double &weight, Span<double> mean, Span<double> covariance) const {
+        return call(experior_prior_component, index, &weight, mean.data(), mean.size(), covariance.data(),
                     covariance.size());
     }
 };

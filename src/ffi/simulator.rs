@@ -9,8 +9,8 @@ use super::handle;
 use super::pointer::{self, Versioned, array_mut, flag, given};
 use super::status::{experior_error, experior_status, guard};
 use super::user_data::UserData;
-use super::{experior_agent, experior_model, experior_observation, experior_prior, experior_step};
-use crate::error::{check_len, ensure, error};
+use super::{experior_agent, experior_model, experior_observation, experior_step};
+use crate::error::{ensure, error};
 use crate::{AgentData, Batch, Model, Observation, Result, Simulator, SimulatorSpec, Step, memory};
 
 /// A model whose context is a real vector, known only through callbacks.
@@ -148,46 +148,6 @@ pub unsafe extern "C" fn experior_model_simulator(
         );
         user_data.adopt();
         Ok(model)
-    })
-}
-
-/// The number of normals in a simulator prior; 0 for the reference prior.
-#[unsafe(no_mangle)]
-pub unsafe extern "C" fn experior_prior_simulator_components(
-    prior: *const experior_prior,
-    count: *mut usize,
-    error: *mut experior_error,
-) -> experior_status {
-    handle::query(prior, (count, "count"), error, |prior| Ok(prior.simulator_components()?.len()))
-}
-
-/// Copies out one normal of a simulator prior, counting from the heaviest.
-///
-/// The weights sum to 1 before the reference is mixed in. `covariance` is a square matrix, row by row.
-#[unsafe(no_mangle)]
-pub unsafe extern "C" fn experior_prior_simulator_component(
-    prior: *const experior_prior,
-    index: usize,
-    weight: *mut f64,
-    mean: *mut f64,
-    mean_len: usize,
-    covariance: *mut f64,
-    covariance_len: usize,
-    error: *mut experior_error,
-) -> experior_status {
-    guard(error, || {
-        let components = handle::shared(prior)?.simulator_components()?;
-        let count = components.len();
-        ensure!(index < count, InvalidArgument, "index is {index}, but the prior has {count} components");
-        let (component, weight) = (&components[index], pointer::output(weight, "weight")?);
-        check_len("mean", mean_len, component.mean.len())?;
-        check_len("covariance", covariance_len, component.covariance.len())?;
-        let (mean, covariance) =
-            (array_mut(mean, mean_len, "mean")?, array_mut(covariance, covariance_len, "covariance")?);
-        weight.write(component.weight);
-        mean.copy_from_slice(&component.mean);
-        covariance.copy_from_slice(&component.covariance);
-        Ok(())
     })
 }
 

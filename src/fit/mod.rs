@@ -12,6 +12,7 @@ mod likelihoods;
 pub(crate) mod max_entropy;
 pub(crate) mod mixture;
 pub(crate) mod normal_mixture;
+pub(crate) mod normals;
 pub(crate) mod optimise;
 mod options;
 pub(crate) mod parallel;

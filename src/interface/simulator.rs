@@ -2,22 +2,15 @@
 
 use std::sync::Arc;
 
-use super::{Agent, Model, Prior};
+use super::{Agent, Model};
 use crate::error::Result;
-pub use crate::family::simulator::{AgentData, Batch, Simulator, SimulatorComponent, SimulatorSpec};
-use crate::family::simulator::{NAME, SimulatorAgent, SimulatorModel, SimulatorPrior};
+pub use crate::family::simulator::{AgentData, Batch, Simulator, SimulatorSpec};
+use crate::family::simulator::{NAME, SimulatorAgent, SimulatorModel};
 
 impl Model {
     /// A model that asks `simulator` about contexts. Pass it again to load its priors and agents.
     pub fn simulator(spec: &SimulatorSpec, simulator: impl Simulator) -> Result<Self> {
         Self::new(Arc::new(SimulatorModel::new(spec, Box::new(simulator))?))
-    }
-}
-
-impl Prior {
-    /// The normals of a simulator prior, heaviest first; none for the reference prior.
-    pub fn simulator_components(&self) -> Result<Vec<SimulatorComponent>> {
-        self.of_family::<SimulatorPrior>(NAME)?.components()
     }
 }
 

@@ -93,7 +93,7 @@ static void continuous_actions_and_transitions_are_scored() {
     const Prior prior = Prior::fit(model, Demos::from_arrays(model, arrays).value(), options).value();
 
     double weight, mean[2], covariance[4];
-    CHECK(prior.simulator_components().value() == 1 && prior.simulator_component(0, weight, mean, covariance));
+    CHECK(prior.component_count().value() == 1 && prior.component(0, weight, mean, covariance));
     CHECK(near(weight, 1, 1e-9) && near(mean[0], 0.5, 0.1) && near(mean[1], -1, 0.1));
 
     const double aim[] = {0.4};

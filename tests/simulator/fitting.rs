@@ -34,7 +34,7 @@ fn the_weights_of_three_kinds_and_beta_are_recovered() {
         }
         assert_eq!(report.log_likelihood, prior.score(&demos).unwrap());
         if method == Method::Parametric {
-            let components = prior.simulator_components().unwrap();
+            let components = prior.components().unwrap();
             assert_eq!(components.len(), 3, "{components:?}");
             for (component, (_, centre)) in components.iter().zip(KINDS) {
                 assert!(nearness(&component.mean, &centre, 0) > -0.02, "{components:?}");

@@ -239,7 +239,7 @@ pub fn kind_weights(prior: &Prior) -> [f64; 3] {
 /// The divergence of a prior from the population of [`KINDS`], in nats, over 1,000 of the population's contexts.
 pub fn kinds_divergence(prior: &Prior) -> f64 {
     let (len, trust, mut random) = (prior.model().context_len(), prior.report().trust, generator(0));
-    let components = prior.simulator_components().unwrap();
+    let components = prior.components().unwrap();
     let round = |context: &[f64], centre: &[f64], spread| -> f64 {
         let centre = centre.iter().chain(std::iter::repeat(&0.0));
         context.iter().zip(centre).map(|(&value, &mean)| log_normal(value, mean, spread)).sum::<f64>().exp()

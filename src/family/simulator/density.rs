@@ -6,10 +6,10 @@ use get_size2::GetSize;
 use rand::SeedableRng;
 
 use super::host::Host;
-use super::normals::{Block, Compressor, Detail, Normals};
-use super::spec::MAX_COMPONENTS;
 use crate::codec::{Decoder, Encoder};
 use crate::error::{Result, ensure, error};
+use crate::fit::normals::MAX_COMPONENTS;
+use crate::fit::normals::{Block, Compressor, Detail, Normals};
 use crate::math::elementary::{exp, ln};
 use crate::math::random::Generator;
 use crate::math::simd::vectorised;

@@ -9,30 +9,18 @@ use super::SimulatorAgent;
 use super::density::{Density, Draws};
 use super::host::Host;
 use super::likelihood::Scorer;
-use super::normals::Block;
 use crate::codec::{Decoder, Encoder};
 use crate::data::Demonstrations;
 use crate::error::{Result, ensure};
-use crate::family::{Agent, AgentOptions, Prior};
+use crate::family::{Agent, AgentOptions, Component, Prior};
+use crate::fit::normals::Block;
 use crate::fit::{FitRun, parallel};
 use crate::math::linalg::square;
 use crate::math::random::Generator;
 use crate::math::slices::{add_scaled, log_sum_exp};
 use crate::memory::{copied, filled};
 
-/// One normal of a fitted simulator prior.
-#[derive(Clone, Debug, PartialEq)]
-#[non_exhaustive]
-pub struct SimulatorComponent {
-    /// Its weight, before the reference is mixed in. The weights sum to 1.
-    pub weight: f64,
-    /// Its mean.
-    pub mean: Vec<f64>,
-    /// Its covariance matrix, row by row.
-    pub covariance: Vec<f64>,
-}
-
-pub(crate) struct SimulatorPrior {
+pub(super) struct SimulatorPrior {
     pub(super) host: Host,
     pub(super) density: Density,
     pub(super) beta: f64,
@@ -50,22 +38,21 @@ impl SimulatorPrior {
         ensure!(beta > 0.0, InvalidFile, "beta is {beta:?}");
         Ok(Self { density: Density::load(host.spec().context_len, input)?, host, beta })
     }
+}
 
-    /// The fitted normals, heaviest first.
-    pub fn components(&self) -> Result<Vec<SimulatorComponent>> {
+impl Prior for SimulatorPrior {
+    fn components(&self) -> Result<Vec<Component>> {
         let (normals, len) = (&self.density.normals, self.host.spec().context_len);
         let mut components = Vec::new();
         for (index, &weight) in normals.weights.iter().enumerate() {
             let mut covariance = filled(len * len, 0.0)?;
             square(normals.factor(index), &mut covariance, len);
-            components.push(SimulatorComponent { weight, mean: copied(normals.mean(index))?, covariance });
+            components.push(Component { weight, mean: copied(normals.mean(index))?, covariance });
         }
         components.sort_by(|left, right| right.weight.total_cmp(&left.weight));
         Ok(components)
     }
-}
 
-impl Prior for SimulatorPrior {
     fn score(&self, demos: &Demonstrations, run: &FitRun) -> Result<f64> {
         let Self { host, density, beta } = self;
         let (count, len) = (host.spec().fit_contexts, host.spec().context_len);

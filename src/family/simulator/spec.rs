@@ -3,10 +3,9 @@
 use crate::codec::Encoder;
 use crate::data::{Observations, Shape};
 use crate::error::{Result, check_count, ensure};
+use crate::fit::normals::MAX_COMPONENTS;
 
-pub(super) const MAX_CONTEXT_LEN: usize = 64;
-/// The most normals in any mixture.
-pub(super) const MAX_COMPONENTS: usize = 16;
+const MAX_CONTEXT_LEN: usize = 64;
 const MAX_ACTIONS: usize = 1 << 16;
 /// Of an observation, or of a continuous action.
 const MAX_VECTOR_LEN: usize = 1 << 16;

@@ -2,9 +2,9 @@
 
 use super::super::density::{Density, Draws};
 use super::super::likelihood::Scorer;
-use super::super::normals::{Block, Detail, Normals};
 use super::Fitter;
 use crate::error::Result;
+use crate::fit::normals::{Block, Detail, Normals};
 use crate::fit::{FitRun, Likelihoods, Row, parallel};
 use crate::math::random::Generator;
 use crate::math::slices::{add_scaled, dot, softmax};

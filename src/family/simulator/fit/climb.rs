@@ -5,10 +5,10 @@
 
 use super::super::density::support;
 use super::super::host::Host;
-use super::super::normals::{Block, Moments, Normals};
 use super::atoms::Survey;
 use super::{Fitted, Fitter};
 use crate::error::Result;
+use crate::fit::normals::{Block, Moments, Normals};
 use crate::fit::optimise::{Maximum, maximise};
 use crate::fit::{FitReport, FitRun, max_entropy};
 use crate::math::linalg::solve_transposed;

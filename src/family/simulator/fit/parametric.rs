@@ -3,12 +3,12 @@
 //! The objective is `Σ ln P(τ) − KL(prior ‖ μ0)`. The second term is the weight of one expert: it hardly moves what
 //! the data fix, and holds the rest at the reference.
 
-use super::super::normals::merge_nearest;
-use super::super::spec::MAX_COMPONENTS;
 use super::atoms::{Survey, experts_contexts};
 use super::climb::TOLERANCE;
 use super::{Fitted, Fitter};
 use crate::error::Result;
+use crate::fit::normals::MAX_COMPONENTS;
+use crate::fit::normals::merge_nearest;
 use crate::fit::{FitRun, check_converged};
 use crate::math::slices::dot;
 

@@ -3,12 +3,12 @@
 use get_size2::GetSize;
 
 use super::super::SimulatorSpec;
-use super::super::normals::Normals;
-use super::super::spec::MAX_COMPONENTS;
 use super::history::{History, Term};
 use crate::codec::{Decoder, Encoder};
 use crate::data::Step;
 use crate::error::{Result, ensure};
+use crate::fit::normals::MAX_COMPONENTS;
+use crate::fit::normals::Normals;
 
 /// The likelihood `(summary / prior)^summary_power · Π step^power`.
 #[derive(GetSize)]

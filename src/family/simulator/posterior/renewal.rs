@@ -8,11 +8,11 @@ use rand::seq::SliceRandom;
 use rand_distr::Exp1;
 
 use super::super::SimulatorSpec;
-use super::super::normals::{Detail, Normals};
-use super::super::spec::MAX_COMPONENTS;
 use super::learner::Pending;
 use super::{Evidence, Learner, MAX_CONTEXT, Particles, Posterior};
 use crate::error::Result;
+use crate::fit::normals::MAX_COMPONENTS;
+use crate::fit::normals::{Detail, Normals};
 use crate::math::random::Generator;
 use crate::memory::filled;
 

@@ -56,7 +56,7 @@ impl Column {
 
 /// Scratch memory for scoring and drawing contexts.
 #[derive(GetSize)]
-pub(in super::super) struct Block {
+pub(crate) struct Block {
     /// Each value of the contexts.
     pub(super) values: Vec<Column>,
     /// `L_k⁻¹ (c − mean_k)`, for each component in turn.

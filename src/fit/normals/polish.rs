@@ -3,7 +3,7 @@
 //! Moments of `n` contexts are off by `1/√n`, and that adds up when one summary is made from the last. Least squares
 //! on the log-density has no such error if the mixture can match the density, as it can once a posterior is normal.
 
-use super::{Compressor, MAX_CONTEXT_LEN, Normals};
+use super::{Compressor, MAX_DIMENSION, Normals};
 use crate::math::linalg::cholesky;
 use crate::math::slices::dot;
 
@@ -13,7 +13,7 @@ const CLOSE_ENOUGH: f64 = 1e-7;
 
 /// Weighted contexts, with the log-density that they stand for, up to a constant.
 #[derive(Clone, Copy)]
-pub(in super::super) struct Sample<'a> {
+pub(crate) struct Sample<'a> {
     pub contexts: &'a [f64],
     pub weights: &'a [f64],
     pub log_densities: &'a [f64],
@@ -68,7 +68,7 @@ impl Compressor {
         let len = normals.context_len;
         for (component, sums) in self.moments.components[..normals.count()].iter().enumerate() {
             let scale = rate / normals.weights[component].max(1e-3);
-            let mut shift = [0.0; MAX_CONTEXT_LEN];
+            let mut shift = [0.0; MAX_DIMENSION];
             shift.iter_mut().zip(&sums.first).for_each(|(shift, sum)| *shift = scale * sum);
             self.stretch.iter_mut().zip(&sums.second).for_each(|(entry, sum)| *entry = scale * sum);
             self.stretch.iter_mut().step_by(len + 1).for_each(|variance| *variance += 1.0 - scale * sums.mass);

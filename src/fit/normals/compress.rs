@@ -5,7 +5,7 @@ use get_size2::GetSize;
 
 use super::merge::merge_nearest;
 use super::split::{abnormality, split};
-use super::{Block, MAX_COMPONENTS, MAX_CONTEXT_LEN, Moments, Normals};
+use super::{Block, MAX_COMPONENTS, MAX_DIMENSION, Moments, Normals};
 use crate::error::Result;
 use crate::math::linalg::cholesky;
 use crate::math::slices::dot;
@@ -18,7 +18,7 @@ const RIDGE: f64 = 1e-10;
 
 /// How closely a mixture should follow the contexts.
 #[derive(Clone, Copy, PartialEq)]
-pub(in super::super) enum Detail {
+pub(crate) enum Detail {
     /// Enough for proposals, whose errors are corrected.
     Rough,
     /// As closely as the number of contexts supports.
@@ -34,7 +34,7 @@ impl Detail {
 
 /// Scratch memory for fitting, with a [`Block`] that others may borrow.
 #[derive(GetSize)]
-pub(in super::super) struct Compressor {
+pub(crate) struct Compressor {
     pub block: Block,
     pub(super) moments: Moments,
     /// The mixture before a change that may be undone.
@@ -142,7 +142,7 @@ impl Compressor {
             if sums.mass < 1e-100 {
                 continue;
             }
-            let mut shift = [0.0; MAX_CONTEXT_LEN];
+            let mut shift = [0.0; MAX_DIMENSION];
             shift.iter_mut().zip(&sums.first).for_each(|(shift, sum)| *shift = sum / sums.mass);
             // Few contexts understate their spread; too few keep the covariance that they had.
             let shortage = (len + 1) as f64 / sums.effective_count();
@@ -165,7 +165,7 @@ impl Compressor {
 fn cover(contexts: &[f64], normals: &mut Normals) {
     let len = normals.context_len;
     let count = (contexts.len() / len) as f64;
-    let (mut sums, mut squares) = ([0.0; MAX_CONTEXT_LEN], [0.0; MAX_CONTEXT_LEN]);
+    let (mut sums, mut squares) = ([0.0; MAX_DIMENSION], [0.0; MAX_DIMENSION]);
     for context in contexts.chunks_exact(len) {
         for ((sum, square), (value, origin)) in sums.iter_mut().zip(&mut squares).zip(context.iter().zip(contexts)) {
             *sum += value - origin;

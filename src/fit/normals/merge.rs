@@ -7,7 +7,7 @@ use crate::math::slices::add_scaled;
 use crate::memory::{copied, filled};
 
 /// Needs at least two components. Unlike splitting, it allocates.
-pub(in super::super) fn merge_nearest(normals: &mut Normals) -> Result<()> {
+pub(crate) fn merge_nearest(normals: &mut Normals) -> Result<()> {
     let len = normals.context_len;
     let (mut least_loss, mut nearest) = (f64::INFINITY, [0, 1]);
     for pair in (0..normals.count()).flat_map(|second| (0..second).map(move |first| [first, second])) {

@@ -1,6 +1,6 @@
 //! Mixtures of normals: the form of a fitted prior, of a summary of old steps, and of proposed particles.
 //!
-//! Only constructors allocate, so an agent can fit, score and draw from a mixture within an update.
+//! Only what returns a `Result` allocates, so an agent can fit, score and draw from a mixture within an update.
 
 mod block;
 mod compress;
@@ -12,17 +12,20 @@ mod split;
 
 use get_size2::GetSize;
 
-pub(super) use self::block::Block;
-pub(super) use self::compress::{Compressor, Detail};
-pub(super) use self::merge::merge_nearest;
-pub(super) use self::moments::Moments;
-pub(super) use self::polish::Sample;
-use super::spec::{MAX_COMPONENTS, MAX_CONTEXT_LEN};
+pub(crate) use self::block::Block;
+pub(crate) use self::compress::{Compressor, Detail};
+pub(crate) use self::merge::merge_nearest;
+pub(crate) use self::moments::Moments;
+pub(crate) use self::polish::Sample;
 use crate::codec::{Decoder, Encoder};
 use crate::error::{Result, ensure};
 use crate::math::linalg::inner;
 use crate::memory;
 
+/// The most normals in any mixture.
+pub(crate) const MAX_COMPONENTS: usize = 16;
+/// The most values in a context.
+const MAX_DIMENSION: usize = 128;
 /// Every parameter stays within this magnitude, and every scale and weight above its inverse.
 const MAX_PARAMETER: f64 = 1e120;
 /// A scale is at least this share of its mean's magnitude, so that draws differ after rounding.
@@ -30,7 +33,7 @@ const RESOLUTION: f64 = 1e-14;
 
 /// `Σ_k weight_k · N(mean_k, L_k L_kᵀ)`.
 #[derive(GetSize)]
-pub(super) struct Normals {
+pub(crate) struct Normals {
     context_len: usize,
     pub weights: Vec<f64>,
     means: Vec<f64>,
@@ -151,4 +154,4 @@ fn bounded(parameter: f64) -> f64 {
 }
 
 /// Room on the stack for one context.
-type Vector = [f64; MAX_CONTEXT_LEN];
+type Vector = [f64; MAX_DIMENSION];

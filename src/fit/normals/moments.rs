@@ -13,7 +13,7 @@ use crate::memory;
 
 /// One component's sums, where `w` is a context's weight times the component's share of it.
 #[derive(GetSize)]
-pub(in super::super) struct Sums {
+pub(crate) struct Sums {
     /// `Σ w`.
     pub mass: f64,
     /// `Σ w²`.
@@ -33,7 +33,7 @@ impl Sums {
 
 /// The sums of every component.
 #[derive(GetSize)]
-pub(in super::super) struct Moments {
+pub(crate) struct Moments {
     pub components: Vec<Sums>,
 }
 

@@ -1,7 +1,7 @@
 //! Finds where a component is least normal, and splits it there.
 
 use super::moments::Sums;
-use super::{MAX_CONTEXT_LEN, Normals, Vector};
+use super::{MAX_DIMENSION, Normals, Vector};
 use crate::math::linalg::cholesky;
 use crate::math::slices::dot;
 
@@ -33,7 +33,7 @@ pub(super) fn split(normals: &mut Normals, component: usize, shape: &Sums, stret
         [(upper, reach(upper), 1.0 - SEPARATION), (1.0 - upper, -reach(1.0 - upper), 1.0 - SEPARATION)]
     };
     for (half, (weight, mean, variance)) in [normals.duplicate(component), component].into_iter().zip(halves) {
-        let mut shift = [0.0; MAX_CONTEXT_LEN];
+        let mut shift = [0.0; MAX_DIMENSION];
         for (row, entries) in stretch.chunks_exact_mut(len).enumerate() {
             shift[row] = mean * direction[row];
             entries
@@ -66,7 +66,7 @@ fn least_normal_direction(shape: &Sums) -> Vector {
 }
 
 fn times_kurtosis(shape: &Sums, vector: &[f64]) -> Vector {
-    let mut product = [0.0; MAX_CONTEXT_LEN];
+    let mut product = [0.0; MAX_DIMENSION];
     for (entry, row) in product.iter_mut().zip(shape.second.chunks_exact(vector.len())) {
         *entry = dot(row, vector) / shape.mass;
     }
