@@ -44,6 +44,18 @@ pub(crate) fn maximise(
     start: Vec<f64>,
     tolerance: f64,
     max_iterations: u64,
+    objective: impl FnMut(&[f64], &mut [f64]) -> Result<f64>,
+) -> Result<Maximum> {
+    maximise_noisy(run, start, tolerance, max_iterations, 0.0, objective)
+}
+
+/// [`maximise`] where values may be off by `noise`, so that smaller changes are judged by the gradient alone.
+pub(crate) fn maximise_noisy(
+    run: &FitRun,
+    start: Vec<f64>,
+    tolerance: f64,
+    max_iterations: u64,
+    noise: f64,
     mut objective: impl FnMut(&[f64], &mut [f64]) -> Result<f64>,
 ) -> Result<Maximum> {
     let mut evaluate = |point: Vec<f64>, iterations| -> Result<Maximum> {
@@ -55,7 +67,7 @@ pub(crate) fn maximise(
     let mut history = VecDeque::new();
     while best.residual() > tolerance && best.iterations < max_iterations {
         let direction = direction(&best, &history)?;
-        let Some(next) = search_line(&best, &direction, &mut evaluate)? else {
+        let Some(next) = search_line(&best, &direction, noise, &mut evaluate)? else {
             if history.is_empty() {
                 break;
             }
@@ -96,6 +108,7 @@ fn direction(at: &Maximum, history: &VecDeque<Curvature>) -> Result<Vec<f64>> {
 fn search_line(
     from: &Maximum,
     direction: &[f64],
+    noise: f64,
     evaluate: &mut impl FnMut(Vec<f64>, u64) -> Result<Maximum>,
 ) -> Result<Option<Maximum>> {
     let slope = dot(&from.gradient, direction);
@@ -107,8 +120,9 @@ fn search_line(
         let trial = evaluate(point, from.iterations + 1)?;
         let trial_slope = dot(&trial.gradient, direction);
         let rise = trial.value - from.value;
-        // Near the top, rounding hides the rise, but the slopes still show it.
-        let level = rise.abs() <= 1e-12 * from.value.abs() && trial_slope.abs() <= 0.9 * slope;
+        // Near the top, rounding or noise hides the rise, but the slopes still show it.
+        let level = rise.abs() <= 1e-12 * from.value.abs() && trial_slope.abs() <= 0.9 * slope
+            || rise > -noise && noise > 0.0 && trial_slope >= -0.9 * slope;
         if trial_slope.is_finite() && (rise >= 1e-4 * step * slope && rise > 0.0 || level) {
             found = Some(trial);
             if trial_slope <= 0.9 * slope {

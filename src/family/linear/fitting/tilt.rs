@@ -1,0 +1,78 @@
+//! The max-entropy prior on top of the parametric one, compressed back into a mixture of normals.
+
+use fearless_simd::prelude::*;
+use fearless_simd_macros::simd;
+use rand::RngExt;
+
+use super::form::FIXED_DEVIATION;
+use super::people::People;
+use crate::error::Result;
+use crate::family::linear::draws::half_of_pairs;
+use crate::family::linear::lanes::{BATCH, Batch};
+use crate::family::linear::panel::Panel;
+use crate::family::linear::spec::MAX_COMPONENTS;
+use crate::fit::compression::{Atoms, refine};
+use crate::fit::normal_mixture::NormalMixture;
+use crate::fit::{FitReport, FitRun, Likelihoods, Row, max_entropy, parallel};
+use crate::math::simd::vectorised;
+use crate::memory::{collect, extend, filled};
+
+/// About this many atoms stand for the parametric prior, or this many for each expert if that is fewer.
+const ATOMS: usize = 8192;
+const ATOMS_PER_EXPERT: usize = 32;
+/// The tilt is fitted to a sample of about this many people.
+const SAMPLED_PEOPLE: usize = 2000;
+
+pub(super) fn fit(run: &FitRun, everyone: &People, base: NormalMixture) -> Result<(NormalMixture, FitReport)> {
+    let (people, size) = (everyone.sample(SAMPLED_PEOPLE)?, base.dimension());
+    let (points, log_weights) = atoms(run, &base, ATOMS.min(ATOMS_PER_EXPERT * people.len()))?;
+    let mut batches = filled(log_weights.len() / BATCH * size, Batch::ZERO)?;
+    for (atom, point) in points.chunks_exact(size).enumerate() {
+        let coordinates = batches[atom / BATCH * size..].iter_mut();
+        coordinates.zip(point).for_each(|(batch, &value)| batch.0[atom % BATCH] = value as f32);
+    }
+
+    let blocks = parallel::map(&run.stage(0.0, 0.3), people.blocks()?.into_iter(), |block| {
+        let (mut panel, mut scores) = (people.panel(block.clone())?, filled(log_weights.len(), 0.0)?);
+        let row = |member| {
+            let count = people.load(member, &mut panel);
+            vectorised!(simd => score(simd, &mut panel, batches.chunks_exact(size), &mut scores));
+            Row::new(count, &mut scores)
+        };
+        block.map(row).collect::<Result<Vec<_>>>()
+    })?;
+    let likelihoods = Likelihoods::new(log_weights, blocks.into_iter().flatten().collect());
+    let tilt = max_entropy::fit(&run.stage(0.3, 0.8), &likelihoods)?;
+
+    let weights = collect(tilt.log_weights.iter().map(|log_weight| log_weight.exp()))?;
+    let atoms = Atoms { points: &points, weights: &weights, blur: &filled(size, FIXED_DEVIATION)? };
+    Ok((refine(&run.stage(0.8, 1.0), &atoms, base, 1..=MAX_COMPONENTS)?, tilt.report))
+}
+
+/// About `count` points, in whole batches, and their log-weights. They have each component's exact moments.
+fn atoms(run: &FitRun, mixture: &NormalMixture, count: usize) -> Result<(Vec<f64>, Vec<f64>)> {
+    let (size, mut generator) = (mixture.dimension(), run.generator(2));
+    let (mut points, mut log_weights) = (Vec::new(), Vec::new());
+    for component in &mixture.components {
+        let share = ((component.weight * count as f64) as usize).max(32 * size).max(512);
+        let (halves, weights) = half_of_pairs(size, share.next_multiple_of(BATCH) / 2, generator.random())?;
+        for (half, weight) in halves.chunks_exact(size).zip(weights) {
+            for sign in [1.0, -1.0] {
+                let mut point = collect(half.iter().map(|value| sign * value))?;
+                component.transform(&mut point);
+                extend(&mut points, &point)?;
+                extend(&mut log_weights, &[(component.weight * weight).max(1e-100).ln()])?;
+            }
+        }
+    }
+    Ok((points, log_weights))
+}
+
+#[simd]
+fn score<'a, S: Simd>(simd: S, panel: &mut Panel, batches: impl Iterator<Item = &'a [Batch]>, scores: &mut [f64]) {
+    let mut narrow = Batch::ZERO;
+    for (weights, scores) in batches.zip(scores.chunks_exact_mut(BATCH)) {
+        narrow.store(panel.batch_log_likelihood(simd, weights, &mut []));
+        scores.iter_mut().zip(narrow.0).for_each(|(score, narrow)| *score = narrow.into());
+    }
+}

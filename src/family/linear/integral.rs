@@ -1,0 +1,178 @@
+//! A panel's likelihood averaged over a normal, by importance sampling around the posterior's mode.
+//!
+//! The weights are `w = mean + factor · ε` with `ε` standard normal, which also serves weights that barely vary.
+//! The draws are `ε = mode + root · z`, where `root · rootᵀ` is Laplace's covariance.
+
+use fearless_simd::prelude::*;
+use fearless_simd_macros::simd;
+use get_size2::GetSize;
+
+use super::draws::Draws;
+use super::lanes::{BATCH, Batch, combine, quarters, splat, total};
+use super::panel::Panel;
+use crate::error::Result;
+use crate::fit::normal_mixture::Component;
+use crate::math::elementary::exp_f32;
+use crate::math::linalg::{
+    cholesky, inner, inverse_root, log_determinant, multiply, multiply_matrices, solve, transpose,
+};
+use crate::math::simd::vectorised;
+use crate::memory::filled;
+
+const MAX_NEWTON_STEPS: usize = 60;
+/// Newton's method ends with a step whose squared length, in standard deviations, is below this.
+const LAST_STEP: f64 = 1e-2;
+
+#[derive(GetSize)]
+pub(super) struct Integral {
+    size: usize,
+    pub mode: Vec<f64>,
+    pub root: Vec<f64>,
+    /// `ln det root`.
+    log_volume: f64,
+    vectors: Vec<f64>,
+    matrices: Vec<f64>,
+    narrow: Vec<f32>,
+    weights: Vec<Batch>,
+    /// For each batch of draws: `ε`, the log-likelihood's gradient, and the posterior shares, which sum to 1.
+    pub deviates: Vec<Batch>,
+    pub gradients: Vec<Batch>,
+    shares: Vec<Batch>,
+}
+
+impl Integral {
+    /// Room for weights of `size` under draws as many as these.
+    pub fn new(size: usize, draws: &Draws, with_gradients: bool) -> Result<Self> {
+        Ok(Self {
+            size,
+            mode: filled(size, 0.0)?,
+            root: filled(size * size, 0.0)?,
+            log_volume: 0.0,
+            vectors: filled(4 * size, 0.0)?,
+            matrices: filled(3 * size * size, 0.0)?,
+            narrow: filled(2 * size * size, 0.0)?,
+            weights: filled(size, Batch::ZERO)?,
+            deviates: filled(draws.points.len(), Batch::ZERO)?,
+            gradients: filled(if with_gradients { draws.points.len() } else { 0 }, Batch::ZERO)?,
+            shares: filled(draws.log_ratios.len(), Batch::ZERO)?,
+        })
+    }
+
+    /// Finds the mode and root by Newton's method, and returns Laplace's estimate of the integral's logarithm.
+    pub fn locate(&mut self, panel: &mut Panel, normal: &Component) -> f64 {
+        let size = self.size;
+        let [weights, gradient, slope, step] = parts(&mut self.vectors);
+        let [transposed, curvature, product] = parts(&mut self.matrices);
+        transposed.copy_from_slice(&normal.factor);
+        transpose(transposed, size);
+        self.mode.fill(0.0);
+        let mut height = panel.log_likelihood(&normal.mean);
+        for _ in 0..MAX_NEWTON_STEPS {
+            panel.derivatives(gradient, curvature);
+            multiply_matrices(curvature, &normal.factor, product, size);
+            multiply_matrices(transposed, product, curvature, size);
+            curvature.iter_mut().step_by(size + 1).for_each(|diagonal| *diagonal += 1.0);
+            cholesky(curvature, size);
+            multiply(transposed, gradient, slope);
+            slope.iter_mut().zip(&self.mode).for_each(|(slope, mode)| *slope -= mode);
+            step.copy_from_slice(slope);
+            solve(curvature, step);
+            let mut promise = inner(slope, step);
+            self.mode.iter_mut().zip(&*step).for_each(|(mode, step)| *mode += step);
+            if promise < LAST_STEP || !promise.is_finite() {
+                height += 0.5 * promise;
+                break;
+            }
+            // Halve the step until it gains a share of what it promises.
+            let before = height;
+            for _ in 0..60 {
+                weights.copy_from_slice(&self.mode);
+                normal.transform(weights);
+                height = panel.log_likelihood(weights) - 0.5 * inner(&self.mode, &self.mode);
+                if height >= before + 0.1 * promise {
+                    break;
+                }
+                promise *= 0.5;
+                for (mode, step) in self.mode.iter_mut().zip(&mut *step) {
+                    *step *= 0.5;
+                    *mode -= *step;
+                }
+            }
+        }
+        inverse_root(curvature, &mut self.root, size);
+        self.log_volume = -log_determinant(curvature, size);
+        height + self.log_volume
+    }
+
+    /// After [`Self::locate`], weighs the draws and returns the integral's logarithm.
+    pub fn sample(&mut self, panel: &mut Panel, normal: &Component, draws: &Draws) -> f64 {
+        for (narrow, &entry) in self.narrow.iter_mut().zip(self.root.iter().chain(&normal.factor)) {
+            *narrow = if entry.abs() > 1e-15 { entry as f32 } else { 0.0 };
+        }
+        vectorised!(simd => weigh(simd, self, panel, &normal.mean, draws)) + panel.baseline() + self.log_volume
+    }
+
+    /// After [`Self::sample`], the posterior mean of one coordinate of `values`.
+    pub fn mean(&self, values: &[Batch], coordinate: usize) -> f64 {
+        vectorised!(simd => moment(simd, self, &values[coordinate..], None))
+    }
+
+    /// The posterior mean of a product of two coordinates.
+    pub fn mean_product(&self, left: &[Batch], row: usize, right: &[Batch], column: usize) -> f64 {
+        vectorised!(simd => moment(simd, self, &left[row..], Some(&right[column..])))
+    }
+}
+
+/// Cuts scratch memory into equal parts.
+pub(super) fn parts<T, const N: usize>(values: &mut [T]) -> [&mut [T]; N] {
+    let mut chunks = values.chunks_exact_mut(values.len() / N);
+    std::array::from_fn(|_| chunks.next().unwrap_or_default())
+}
+
+#[simd]
+fn weigh<S: Simd>(simd: S, integral: &mut Integral, panel: &mut Panel, mean: &[f64], draws: &Draws) -> f64 {
+    let Integral { size, mode, narrow, weights, deviates, gradients, shares, .. } = integral;
+    let size = *size;
+    let (root, factor) = narrow.split_at(size * size);
+    let mut peak = splat(simd, f32::MIN);
+    for (batch, share) in shares.iter_mut().enumerate() {
+        let span = batch * size..(batch + 1) * size;
+        let (points, deviates) = (&draws.points[span.clone()], &mut deviates[span.clone()]);
+        let mut log_share = draws.log_ratios[batch].load(simd);
+        for row in 0..size {
+            let deviate = combine(simd, splat(simd, mode[row] as f32), &root[row * (size + 1)..], &points[row..]);
+            log_share = quarters!(part => (deviate[part] * -0.5).mul_add(deviate[part], log_share[part]));
+            deviates[row].store(deviate);
+            weights[row].store(combine(simd, splat(simd, mean[row] as f32), &factor[row * size..], &deviates[..=row]));
+        }
+        let log_likelihood = panel.batch_log_likelihood(simd, weights, gradients.get_mut(span).unwrap_or_default());
+        log_share = quarters!(part => log_share[part] + log_likelihood[part]);
+        peak = quarters!(part => peak[part].max(log_share[part]));
+        share.store(log_share);
+    }
+    let peak = peak[0].max(peak[1]).max(peak[2].max(peak[3])).reduce_max();
+    let mut sum = 0.0;
+    for share in shares.iter_mut() {
+        let log_share = share.load(simd);
+        let power = quarters!(part => exp_f32((log_share[part] - peak).max(-30.0)));
+        sum += total(power);
+        share.store(power);
+    }
+    let reciprocal = sum.recip() as f32;
+    shares.iter_mut().for_each(|share| (0..BATCH).for_each(|lane| share.0[lane] *= reciprocal));
+    f64::from(peak) + sum.ln()
+}
+
+#[simd]
+fn moment<S: Simd>(simd: S, integral: &Integral, left: &[Batch], right: Option<&[Batch]>) -> f64 {
+    let mut sums = splat(simd, 0.0);
+    for (batch, share) in integral.shares.iter().enumerate() {
+        let (share, mut value) = (share.load(simd), left[batch * integral.size].load(simd));
+        if let Some(right) = right {
+            let other = right[batch * integral.size].load(simd);
+            value = quarters!(part => value[part] * other[part]);
+        }
+        sums = quarters!(part => value[part].mul_add(share[part], sums[part]));
+    }
+    total(sums)
+}

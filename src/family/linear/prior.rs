@@ -1,0 +1,164 @@
+//! The prior: a fitted mixture of normals, mixed with the reference.
+
+use std::sync::Arc;
+
+use get_size2::GetSize;
+
+use super::draws::Draws;
+use super::spec::MAX_COMPONENTS;
+use super::{Linear, LinearAgent, LinearSpec, NAME, fitting, units};
+use crate::codec::{Decoder, Encoder};
+use crate::data::Demonstrations;
+use crate::error::{ErrorKind, MAX_MAGNITUDE, Result, check_all_finite, check_positive, ensure};
+use crate::family::{Agent, AgentOptions, Prior};
+use crate::fit::FitRun;
+use crate::fit::normal_mixture::{Component, NormalMixture};
+use crate::math::linalg::square;
+use crate::math::random::Generator;
+use crate::memory::{collect, filled};
+
+/// The draws with which an agent learns from a choice.
+const AGENT_DRAWS: usize = 128;
+
+/// One normal of a linear prior, in the units of the context.
+#[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
+pub struct LinearComponent {
+    /// Its share of the people.
+    pub weight: f64,
+    /// The mean of each feature's weight.
+    pub means: Vec<f64>,
+    /// Their covariance matrix, row by row.
+    pub covariance: Vec<f64>,
+}
+
+#[derive(GetSize)]
+pub(crate) struct LinearPrior {
+    #[get_size(ignore)]
+    model: Arc<Linear>,
+    pub(super) beta: f64,
+    trust: f64,
+    pub(super) units: Vec<f64>,
+    reference: Component,
+    fitted: NormalMixture,
+    /// The standard errors of the means, then of the standard deviations; empty unless one normal was fitted.
+    errors: Vec<f64>,
+    /// All components, with the trust in their weights.
+    pub(super) components: Vec<Component>,
+    pub(super) draws: Draws,
+}
+
+impl LinearPrior {
+    pub(super) fn new(
+        model: Arc<Linear>,
+        (beta, trust): (f64, f64),
+        units: Vec<f64>,
+        (reference, fitted): (Component, NormalMixture),
+        errors: Vec<f64>,
+    ) -> Result<Self> {
+        let weighted = |component: &Component, by: f64| Component { weight: by * component.weight, ..component.clone() };
+        let all = fitted.components.iter().map(|component| weighted(component, trust));
+        let components =
+            all.chain([weighted(&reference, 1.0 - trust)]).filter(|component| component.weight > 0.0).collect();
+        let draws = Draws::new(units.len(), AGENT_DRAWS, 0)?;
+        Ok(Self { model, beta, trust, units, reference, fitted, errors, components, draws })
+    }
+
+    pub(super) fn reference(model: Arc<Linear>) -> Result<Self> {
+        let mut units = filled(model.spec.features, 0.0)?;
+        let reference = units::reference(&model.spec, 1.0, &mut units)?;
+        let fitted = NormalMixture { components: vec![reference.clone()] };
+        Self::new(model, (1.0, 1.0), units, (reference, fitted), Vec::new())
+    }
+
+    pub(super) fn load(model: Arc<Linear>, input: &mut Decoder) -> Result<Self> {
+        let features = model.spec.features;
+        let (beta, trust): (f64, f64) = input.take()?;
+        let mut units = filled(features, 0.0)?;
+        input.fill("the units", &mut units)?;
+        let reference = NormalMixture::load(input, features, 1)?.components.swap_remove(0);
+        let fitted = NormalMixture::load(input, features, MAX_COMPONENTS)?;
+        let errors = input.take_vec("the standard errors", 2 * features)?;
+        let numbers = check_positive("beta", beta).and_then(|()| check_all_finite("errors", &errors));
+        numbers.map_err(|error| error.blaming(ErrorKind::InvalidFile))?;
+        check_units(&units)?;
+        ensure!((1.0 / MAX_MAGNITUDE..=1.0).contains(&trust), InvalidFile, "trust is {trust:?}");
+        ensure!(errors.len().is_multiple_of(2 * features), InvalidFile, "some standard errors are missing");
+        Self::new(model, (beta, trust), units, (reference, fitted), errors)
+    }
+
+    pub(super) fn spec(&self) -> &LinearSpec {
+        &self.model.spec
+    }
+
+    /// The number of fitted normals.
+    pub fn fitted_len(&self) -> usize {
+        self.fitted.components.len()
+    }
+
+    /// One of the fitted normals.
+    pub fn fitted_component(&self, index: usize) -> Result<LinearComponent> {
+        let (size, last) = (self.units.len(), self.fitted_len() - 1);
+        ensure!(index <= last, InvalidArgument, "index is {index}, but the prior's components run from 0 to {last}");
+        let Component { weight, mean, factor } = &self.fitted.components[index];
+        let to_context = |feature: usize| units::to_context(self.units[feature], self.beta);
+        // A fixed weight keeps a trace of variance inside, so that covariances can be inverted.
+        let spread = |feature| if self.is_fixed(feature) { 0.0 } else { to_context(feature) };
+        let root = collect(factor.iter().enumerate().map(|(index, entry)| entry * spread(index / size)))?;
+        let mut covariance = filled(size * size, 0.0)?;
+        square(&root, &mut covariance, size);
+        let means = collect(mean.iter().enumerate().map(|(feature, mean)| mean * to_context(feature)))?;
+        Ok(LinearComponent { weight: *weight, means, covariance })
+    }
+
+    fn is_fixed(&self, feature: usize) -> bool {
+        self.spec().is_fixed(feature) && self.fitted.components[0].factor != self.reference.factor
+    }
+
+    /// The standard errors of the fitted means and standard deviations.
+    pub fn standard_errors(&self, means: &mut [f64], deviations: &mut [f64]) -> Result<()> {
+        ensure!(
+            !self.errors.is_empty(),
+            Unsupported,
+            "standard errors need the parametric method and one normal; set components to 1"
+        );
+        let units = self.units.iter().cycle();
+        for ((output, error), &unit) in means.iter_mut().chain(deviations).zip(&self.errors).zip(units) {
+            *output = error * units::to_context(unit, self.beta);
+        }
+        Ok(())
+    }
+}
+
+/// Checks units that were read from a file.
+pub(super) fn check_units(units: &[f64]) -> Result<()> {
+    ensure!(units.iter().all(|unit| (0.0..=MAX_MAGNITUDE).contains(unit)), InvalidFile, "a feature's unit is invalid");
+    Ok(())
+}
+
+impl Prior for LinearPrior {
+    fn score(&self, demos: &Demonstrations, run: &FitRun) -> Result<f64> {
+        let mut units = self.units.clone();
+        if units.contains(&0.0) {
+            let seen = units::of_demonstrations(&run.stage(0.0, 0.0), demos, units.len())?;
+            units.iter_mut().zip(seen).filter(|(unit, _)| **unit == 0.0).for_each(|(unit, seen)| *unit = seen);
+        }
+        fitting::score(run, self.spec(), &units, demos, &self.components)
+    }
+
+    fn new_agent(self: Arc<Self>, options: &AgentOptions, _: &mut Generator) -> Result<Box<dyn Agent>> {
+        options.require_posterior_sampling(NAME)?;
+        Ok(Box::new(LinearAgent::new(self)?))
+    }
+
+    fn save(&self, output: &mut Encoder) -> Result<()> {
+        output.put(&(self.beta, self.trust, &self.units))?;
+        NormalMixture { components: vec![self.reference.clone()] }.save(output)?;
+        self.fitted.save(output)?;
+        output.put(&self.errors)
+    }
+
+    fn memory(&self) -> usize {
+        self.get_size()
+    }
+}
