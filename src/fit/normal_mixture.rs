@@ -5,7 +5,7 @@ use rand::RngExt;
 use rand_distr::StandardNormal;
 
 use crate::codec::{Decoder, Encoder};
-use crate::error::{ErrorKind, Result, check_all_finite, check_count, ensure};
+use crate::error::{Error, ErrorKind, Result, check_all_finite, check_count, ensure};
 use crate::math::linalg::{inner, log_determinant, multiply_lower, solve_lower};
 use crate::math::random::Generator;
 use crate::math::slices::{add_scaled, log_add_exp};
@@ -38,6 +38,22 @@ impl Component {
     /// The standard deviation of each coordinate.
     pub fn deviations(&self) -> impl ExactSizeIterator<Item = f64> {
         self.factor.chunks_exact(self.mean.len()).map(|row| inner(row, row).sqrt())
+    }
+
+    /// Writes the mean, then the factor's rows up to the diagonal.
+    pub fn save_moments(&self, output: &mut Encoder) -> Result<()> {
+        output.put(&self.mean)?;
+        self.factor.chunks_exact(self.mean.len()).enumerate().try_for_each(|(index, row)| output.put(&row[..=index]))
+    }
+
+    /// Reads them back over a component of the same dimension.
+    pub fn load_moments(&mut self, input: &mut Decoder) -> Result<()> {
+        input.fill("a component's mean", &mut self.mean)?;
+        for (index, row) in self.factor.chunks_exact_mut(self.mean.len()).enumerate() {
+            input.fill("a row of a component's factor", &mut row[..=index])?;
+            ensure!(row[index] >= 1e-150, InvalidFile, "a component's covariance is singular");
+        }
+        check_all_finite("mean", &self.mean).and_then(|()| check_all_finite("factor", &self.factor)).map_err(from_file)
     }
 }
 
@@ -85,38 +101,37 @@ impl NormalMixture {
         self.component_at(generator.random()).transform(point);
     }
 
-    /// Writes the number of components, then each one's weight, mean, and factor's rows up to the diagonal.
+    /// Writes the number of components, then each one's weight and moments.
     pub fn save(&self, output: &mut Encoder) -> Result<()> {
         output.put(&self.components.len())?;
-        for Component { weight, mean, factor } in &self.components {
-            output.put(&(weight, mean))?;
-            factor.chunks_exact(mean.len()).enumerate().try_for_each(|(index, row)| output.put(&row[..=index]))?;
+        for component in &self.components {
+            output.put(&component.weight)?;
+            component.save_moments(output)?;
         }
         Ok(())
     }
 
     /// Reads what [`Self::save`] wrote, for a known `dimension` of at least 1.
     pub fn load(input: &mut Decoder, dimension: usize, max_components: usize) -> Result<Self> {
-        let from_file = |error: crate::Error| error.blaming(ErrorKind::InvalidFile);
         let count = input.take()?;
         check_count("the number of components", count, 1, max_components).map_err(from_file)?;
         let mut components = with_capacity(count)?;
         for _ in 0..count {
             let weight: f64 = input.take()?;
             ensure!(weight > 0.0, InvalidFile, "a component's weight is {weight:?}");
-            let (mut mean, mut factor) = (filled(dimension, 0.0)?, filled(dimension * dimension, 0.0)?);
-            input.fill("a component's mean", &mut mean)?;
-            for (index, row) in factor.chunks_exact_mut(dimension).enumerate() {
-                input.fill("a row of a component's factor", &mut row[..=index])?;
-                ensure!(row[index] >= 1e-150, InvalidFile, "a component's covariance is singular");
-            }
-            check_all_finite("mean", &mean).and_then(|()| check_all_finite("factor", &factor)).map_err(from_file)?;
-            components.push(Component { weight, mean, factor });
+            let (mean, factor) = (filled(dimension, 0.0)?, filled(dimension * dimension, 0.0)?);
+            let mut component = Component { weight, mean, factor };
+            component.load_moments(input)?;
+            components.push(component);
         }
         let total: f64 = components.iter().map(|component| component.weight).sum();
         ensure!((total - 1.0).abs() < 1e-9, InvalidFile, "the components' weights sum to {total:?}");
         Ok(Self { components })
     }
+}
+
+fn from_file(error: Error) -> Error {
+    error.blaming(ErrorKind::InvalidFile)
 }
 
 #[cfg(test)]

@@ -117,6 +117,19 @@ impl Integral {
         vectorised!(simd => moment(simd, self, &values[coordinate..], None))
     }
 
+    /// The posterior mean of `ε`, and the lower triangle of its covariance.
+    pub fn moments(&mut self, mean: &mut [f64], covariance: &mut [f64]) {
+        for (row, mean) in mean.iter_mut().enumerate() {
+            *mean = self.mean(&self.deviates, row);
+            // Centring first spares single precision a cancellation.
+            let batches = self.deviates[row..].iter_mut().step_by(self.size);
+            batches.for_each(|batch| batch.0.iter_mut().for_each(|value| *value -= *mean as f32));
+            for column in 0..=row {
+                covariance[row * self.size + column] = self.mean_product(&self.deviates, row, &self.deviates, column);
+            }
+        }
+    }
+
     /// The posterior mean of a product of two coordinates.
     pub fn mean_product(&self, left: &[Batch], row: usize, right: &[Batch], column: usize) -> f64 {
         vectorised!(simd => moment(simd, self, &left[row..], Some(&right[column..])))

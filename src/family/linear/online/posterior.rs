@@ -1,0 +1,159 @@
+//! The beliefs times the likelihood of the rewards: a mixture over each belief's [`Hypotheses`].
+
+use std::array;
+
+use fearless_simd::f64x8;
+use fearless_simd::prelude::*;
+use fearless_simd_macros::simd;
+use get_size2::GetSize;
+use rand::RngExt;
+use rand_distr::StandardNormal;
+
+use super::beliefs::Beliefs;
+use super::hypotheses::Hypotheses;
+use super::rewards::Rewards;
+use crate::error::Result;
+use crate::family::linear::lanes::Octet;
+use crate::family::linear::{LinearPrior, LinearRewards};
+use crate::fit::normal_mixture::Component;
+use crate::math::linalg::inner;
+use crate::math::random::{Generator, categorical};
+use crate::math::simd::vectorised;
+use crate::math::slices::softmax;
+use crate::memory::{filled, with_capacity};
+
+/// An unknown scale's prior is even over eight ratios of signal to noise: the first, and the factor between them.
+const GAUSSIAN_SIGNALS: (f64, f64) = (0.2, 2.2);
+/// For a yes or no, the signal is the standard deviation of the log-odds.
+const BERNOULLI_SIGNALS: (f64, f64) = (0.4, 1.5);
+/// Hypotheses with less weight are left out of moments.
+const NEGLIGIBLE: f64 = 1e-14;
+
+#[derive(GetSize)]
+pub(super) struct Posterior {
+    pub hypotheses: Vec<Hypotheses>,
+    /// Eight for each belief, summing to 1.
+    pub weights: Vec<f64>,
+    /// The relative standard deviation that joins one lane's scale to the next; 0 if the scale is known.
+    blur: f64,
+    /// The blur with which the hypotheses hold the current beliefs, if they do.
+    believed: Option<f64>,
+    fresh: bool,
+    scratch: Vec<f64>,
+    octets: Vec<Octet>,
+}
+
+impl Posterior {
+    pub fn new(prior: &LinearPrior) -> Result<Self> {
+        let (spec, size) = (prior.spec(), prior.units.len());
+        let (least, step) = if spec.rewards == LinearRewards::Gaussian { GAUSSIAN_SIGNALS } else { BERNOULLI_SIGNALS };
+        let ratios = |Component { mean, factor, .. }: &Component| match spec.scale {
+            Some(scale) => Octet([(scale / prior.beta / spec.noise.unwrap_or(1.0)).min(1e9); 8]),
+            None => {
+                let signal = (inner(mean, mean) + inner(factor, factor)).sqrt();
+                Octet(array::from_fn(|lane| least * step.powi(lane as i32) / signal))
+            }
+        };
+        let mut hypotheses = with_capacity(prior.components.len())?;
+        for component in &prior.components {
+            hypotheses.push(Hypotheses::new(size, ratios(component))?);
+        }
+        Ok(Self {
+            weights: filled(8 * hypotheses.len(), 0.0)?,
+            hypotheses,
+            blur: if spec.scale.is_some() { 0.0 } else { 0.4 * step.ln() },
+            believed: None,
+            fresh: false,
+            scratch: filled(size * size, 0.0)?,
+            octets: filled(size, Octet::default())?,
+        })
+    }
+
+    pub fn rewards_changed(&mut self) {
+        self.fresh = false;
+    }
+
+    pub fn beliefs_changed(&mut self) {
+        (self.fresh, self.believed) = (false, None);
+    }
+
+    /// Brings everything up to date. The result depends only on the arguments, so none of it is saved.
+    pub fn refresh(&mut self, beliefs: &Beliefs, rewards: &Rewards) {
+        #[simd]
+        fn kernel<S: Simd>(simd: S, posterior: &mut Posterior, rewards: Option<&Rewards>) {
+            let Posterior { hypotheses, weights, scratch, octets, .. } = posterior;
+            for (hypotheses, weights) in hypotheses.iter_mut().zip(weights.chunks_exact_mut(8)) {
+                let log_weights = hypotheses.condition(simd, rewards, (scratch, octets));
+                // NaN from overflow fails the comparison.
+                log_weights.abs().simd_lt(1e300).select(log_weights, f64x8::splat(simd, -1e300)).store_slice(weights);
+            }
+        }
+        if self.fresh {
+            return;
+        }
+        let rewards = rewards.are_informative().then_some(rewards);
+        let blur = rewards.map_or(0.0, |_| self.blur);
+        if self.believed != Some(blur) {
+            for (index, hypotheses) in self.hypotheses.iter_mut().enumerate() {
+                hypotheses.believe(&beliefs.normals[index], beliefs.log_weights[index], blur, &mut self.scratch);
+            }
+        }
+        vectorised!(simd => kernel(simd, self, rewards));
+        softmax(&mut self.weights);
+        (self.fresh, self.believed) = (true, Some(blur));
+    }
+
+    pub fn draw(&self, generator: &mut Generator, point: &mut [f64]) {
+        let chosen = categorical(generator, &self.weights, 1.0);
+        let (hypotheses, lane) = (&self.hypotheses[chosen / 8], chosen % 8);
+        let deviate: f64 = generator.sample(StandardNormal);
+        let sharpness = hypotheses.sharpness.0[lane] + deviate * hypotheses.sharpness_deviation.0[lane];
+        point.fill_with(|| generator.sample(StandardNormal));
+        hypotheses.transform(lane, sharpness.abs(), point);
+    }
+
+    pub fn mean(&mut self, mean: &mut [f64]) {
+        let point = &mut self.scratch[..mean.len()];
+        mean.fill(0.0);
+        for (index, &weight) in self.weights.iter().enumerate().filter(|(_, weight)| **weight > NEGLIGIBLE) {
+            let (hypotheses, lane) = (&self.hypotheses[index / 8], index % 8);
+            point.fill(0.0);
+            hypotheses.transform(lane, hypotheses.sharpness.0[lane], point);
+            mean.iter_mut().zip(&*point).for_each(|(sum, value)| *sum += weight * value);
+        }
+    }
+
+    pub fn variances(&mut self, means: &[f64], variances: &mut [f64]) {
+        for (feature, variance) in variances.iter_mut().enumerate() {
+            self.scratch[..means.len()].fill(0.0);
+            self.scratch[feature] = 1.0;
+            *variance = vectorised!(simd => moments(simd, self, false, means[feature]))[1];
+        }
+    }
+
+    /// The mean and variance of the expected reward at these features, less a known level, in units of the noise.
+    pub fn predict_reward(&mut self, rewards: &Rewards, features: &[f64]) -> (f64, f64) {
+        for ((direction, feature), mean) in self.scratch.iter_mut().zip(features).zip(&rewards.mean_features) {
+            *direction = feature - mean;
+        }
+        let [mean, square] = vectorised!(simd => moments(simd, self, true, 0.0));
+        (rewards.mean_reward + mean, (square - mean * mean).max(0.0) + rewards.level_variance())
+    }
+}
+
+/// The first two moments about `centre` of `w` along the direction in the scratch, times `ρ` if `scaled`.
+#[simd]
+fn moments<S: Simd>(simd: S, posterior: &mut Posterior, scaled: bool, centre: f64) -> [f64; 2] {
+    let Posterior { hypotheses, weights, scratch, octets, .. } = posterior;
+    let mut sums = [f64x8::splat(simd, 0.0); 2];
+    for (hypotheses, weights) in hypotheses.iter().zip(weights.chunks_exact(8)) {
+        let weights = f64x8::from_slice(simd, weights);
+        if weights.reduce_max() > NEGLIGIBLE {
+            let [mean, variance] = hypotheses.project(simd, &scratch[..octets.len()], octets);
+            let scale = if scaled { hypotheses.ratios.load(simd) } else { f64x8::splat(simd, 1.0) };
+            let offset = mean * scale - centre;
+            sums = [weights.mul_add(offset, sums[0]), weights.mul_add(offset * offset + variance * scale * scale, sums[1])];
+        }
+    }
+    [sums[0].reduce_sum(), sums[1].reduce_sum()]
+}

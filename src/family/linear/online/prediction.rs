@@ -1,0 +1,124 @@
+//! Probabilities of the options, averaged over draws from the posterior.
+
+use fearless_simd::f32x16;
+use fearless_simd::prelude::*;
+use fearless_simd_macros::simd;
+use get_size2::GetSize;
+
+use super::hypotheses::Hypotheses;
+use super::posterior::Posterior;
+use crate::error::Result;
+use crate::family::linear::LinearSpec;
+use crate::family::linear::lanes::{Batch, Quarters, combine, quarters, splat, total};
+use crate::family::linear::panel::Panel;
+use crate::math::elementary::exp_f32;
+use crate::math::random::{Generator, normal, words};
+use crate::math::simd::vectorised;
+use crate::memory::filled;
+
+/// The batches of draws are shared among the hypotheses by weight, and each with more than [`LEAST_WEIGHT`] gets one.
+const BATCHES: f64 = 32.0;
+const LEAST_WEIGHT: f64 = 1e-4;
+
+/// Who picks among the options.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Chooser {
+    /// A policy takes the best.
+    Policy,
+    /// A person chooses by softmax.
+    Person,
+}
+
+#[derive(GetSize)]
+pub(super) struct Prediction {
+    weights: Vec<Batch>,
+    utilities: Vec<Batch>,
+    sums: Vec<f64>,
+}
+
+impl Prediction {
+    pub fn new(spec: &LinearSpec) -> Result<Self> {
+        let (weights, utilities) = (filled(spec.features, Batch::ZERO)?, filled(spec.actions, Batch::ZERO)?);
+        Ok(Self { weights, utilities, sums: filled(spec.actions, 0.0)? })
+    }
+
+    /// The probability of the option that the panel takes as chosen, then of each of its rows.
+    pub fn average(&mut self, chooser: Chooser, generator: &mut Generator, posterior: &Posterior, panel: &Panel) -> impl Iterator<Item = f64> {
+        let options = 1 + panel.rows().count();
+        // This keeps the total above 0 even if every draw overflows.
+        self.sums[..options].fill(1e-300);
+        for (index, &weight) in posterior.weights.iter().enumerate().filter(|(_, weight)| **weight > LEAST_WEIGHT) {
+            let batches = (weight * BATCHES).ceil();
+            for _ in 0..batches as usize {
+                vectorised!(simd => {
+                    draw(simd, generator, &posterior.hypotheses[index / 8], index % 8, &mut self.weights);
+                    tally(simd, self, chooser, panel, weight / batches);
+                });
+            }
+        }
+        let total: f64 = self.sums[..options].iter().sum();
+        self.sums[..options].iter().map(move |sum| sum / total)
+    }
+}
+
+/// Standard normal numbers in opposite pairs.
+#[inline(always)]
+fn deviates<S: Simd>(simd: S, generator: &mut Generator) -> Quarters<S> {
+    let (first, second) = (normal(words(simd, generator)), normal(words(simd, generator)));
+    [first, -first, second, -second]
+}
+
+/// [`Hypotheses::transform`] for a batch.
+#[simd]
+fn draw<S: Simd>(simd: S, generator: &mut Generator, hypotheses: &Hypotheses, lane: usize, weights: &mut [Batch]) {
+    let (size, entry) = (weights.len(), |row, column| hypotheses.entry(lane, row, column));
+    let sharpness = hypotheses.sharpness.0[lane];
+    let (shared, spread) = (deviates(simd, generator), (hypotheses.sharpness_deviation.0[lane] / sharpness) as f32);
+    let change = quarters!(part => shared[part].mul_add(spread, 1.0).abs() - 1.0);
+    for row in (0..size).rev() {
+        let (slope, own) = (sharpness * entry(size, row), deviates(simd, generator));
+        let (centre, deviation) = ((slope - entry(size + 1, row)) as f32, entry(row, row).sqrt().recip() as f32);
+        let mut value = quarters!(part => own[part].mul_add(deviation, change[part].mul_add(slope as f32, centre)));
+        for (later, solved) in weights.iter().enumerate().skip(row + 1) {
+            let (solved, factor) = (solved.load(simd), -entry(later, row) as f32);
+            value = quarters!(part => solved[part].mul_add(factor, value[part]));
+        }
+        weights[row].store(value);
+    }
+    for (weight, &mean) in weights.iter_mut().zip(&hypotheses.mean) {
+        let value = weight.load(simd);
+        weight.store(quarters!(part => value[part] + mean as f32));
+    }
+}
+
+/// Adds `weight` times each option's probability under each draw of the batch.
+#[simd]
+fn tally<S: Simd>(simd: S, prediction: &mut Prediction, chooser: Chooser, panel: &Panel, weight: f64) {
+    let Prediction { weights, utilities, sums } = prediction;
+    let (zero, one) = (splat(simd, 0.0), f32x16::splat(simd, 1.0));
+    let (mut peak, mut options) = (zero, 1);
+    utilities[0] = Batch::ZERO;
+    for row in panel.rows() {
+        let utility = combine(simd, zero, row, weights);
+        peak = quarters!(part => peak[part].max(utility[part]));
+        utilities[options].store(utility);
+        options += 1;
+    }
+    let mut totals = zero;
+    for stored in &mut utilities[..options] {
+        let utility = stored.load(simd);
+        let power = match chooser {
+            Chooser::Person => quarters!(part => exp_f32((utility[part] - peak[part]).max(-60.0))),
+            // As in a policy, the first of equals wins.
+            Chooser::Policy => quarters!(part => utility[part].simd_ge(peak[part]).select(one - totals[part], zero[0])),
+        };
+        totals = quarters!(part => totals[part] + power[part]);
+        stored.store(power);
+    }
+    let reciprocals = quarters!(part => one / totals[part]);
+    for (sum, power) in sums.iter_mut().zip(&utilities[..options]) {
+        let power = power.load(simd);
+        // `max` drops the NaN that overflow would give.
+        *sum += weight * total(quarters!(part => power[part] * reciprocals[part])).max(0.0);
+    }
+}
