@@ -69,7 +69,9 @@ pub unsafe extern "C" fn experior_model_linear(
 ) -> experior_status {
     handle::create(model, error, || {
         let raw = pointer::read(spec, "spec")?;
-        for (name, len) in [("fixed_len", raw.fixed_len), ("means_len", raw.means_len), ("deviations_len", raw.deviations_len)] {
+        for (name, len) in
+            [("fixed_len", raw.fixed_len), ("means_len", raw.means_len), ("deviations_len", raw.deviations_len)]
+        {
             check_count(name, len, 0, MAX_FEATURES)?;
         }
         let forms = [Covariance::FromData, Covariance::Diagonal, Covariance::Full];
@@ -116,7 +118,8 @@ pub unsafe extern "C" fn experior_prior_linear_component(
         let component = handle::shared(prior)?.linear_component(index)?;
         check_len("means", means_len, component.means.len())?;
         check_len("covariance", covariance_len, component.covariance.len())?;
-        let (means, covariance) = (array_mut(means, means_len, "means")?, array_mut(covariance, covariance_len, "covariance")?);
+        let (means, covariance) =
+            (array_mut(means, means_len, "means")?, array_mut(covariance, covariance_len, "covariance")?);
         means.copy_from_slice(&component.means);
         covariance.copy_from_slice(&component.covariance);
         weight.write(component.weight);

@@ -36,10 +36,22 @@ pub(super) type Quarters<S> = [f32x16<S>; 4];
 macro_rules! quarters {
     ($index:pat => $value:expr) => {
         [
-            { let $index = 0; $value },
-            { let $index = 1; $value },
-            { let $index = 2; $value },
-            { let $index = 3; $value },
+            {
+                let $index = 0;
+                $value
+            },
+            {
+                let $index = 1;
+                $value
+            },
+            {
+                let $index = 2;
+                $value
+            },
+            {
+                let $index = 3;
+                $value
+            },
         ]
     };
 }

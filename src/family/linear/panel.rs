@@ -102,7 +102,8 @@ impl Panel {
             }
             let mut start = 0;
             for (&end, peak) in panel.ends.iter().zip(&mut panel.losses) {
-                *peak = chances[start..end].iter().fold(0.0, |peak, &utility| if utility > peak { utility } else { peak });
+                *peak =
+                    chances[start..end].iter().fold(0.0, |peak, &utility| if utility > peak { utility } else { peak });
                 chances[start..end].iter_mut().for_each(|utility| *utility -= *peak);
                 start = end;
             }
@@ -167,12 +168,18 @@ impl Panel {
 
     /// The log-likelihood less [`Self::baseline`] under a batch of weights, and its `gradients` unless they are empty.
     #[inline(always)]
-    pub fn batch_log_likelihood<S: Simd>(&mut self, simd: S, weights: &[Batch], gradients: &mut [Batch]) -> Quarters<S> {
+    pub fn batch_log_likelihood<S: Simd>(
+        &mut self,
+        simd: S,
+        weights: &[Batch],
+        gradients: &mut [Batch],
+    ) -> Quarters<S> {
         let (features, zero) = (self.features, splat(simd, 0.0));
         let (mut start, mut log_likelihood) = (0, zero);
         gradients.fill(Batch::ZERO);
         for (&end, &baseline) in self.ends.iter().zip(&self.losses) {
-            let (rows, utilities) = (&self.narrow_rows[start * features..end * features], &mut self.utilities[..end - start]);
+            let (rows, utilities) =
+                (&self.narrow_rows[start * features..end * features], &mut self.utilities[..end - start]);
             let mut peak = zero;
             for (index, stored) in utilities.iter_mut().enumerate() {
                 let utility = combine(simd, zero, &rows[index * features..][..features], weights);

@@ -56,7 +56,8 @@ impl LinearPrior {
         (reference, fitted): (Component, NormalMixture),
         errors: Vec<f64>,
     ) -> Result<Self> {
-        let weighted = |component: &Component, by: f64| Component { weight: by * component.weight, ..component.clone() };
+        let weighted =
+            |component: &Component, by: f64| Component { weight: by * component.weight, ..component.clone() };
         let all = fitted.components.iter().map(|component| weighted(component, trust));
         let components =
             all.chain([weighted(&reference, 1.0 - trust)]).filter(|component| component.weight > 0.0).collect();

@@ -108,7 +108,11 @@ impl LinearSpec {
         if self.rewards == LinearRewards::Bernoulli {
             ensure!(self.noise.is_none(), InvalidArgument, "noise applies only to Gaussian rewards");
         } else {
-            ensure!(self.scale.is_none() || self.noise.is_some(), InvalidArgument, "scale needs noise; or leave it out");
+            ensure!(
+                self.scale.is_none() || self.noise.is_some(),
+                InvalidArgument,
+                "scale needs noise; or leave it out"
+            );
         }
         Ok(())
     }

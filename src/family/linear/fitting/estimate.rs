@@ -97,7 +97,14 @@ impl<'a> Objective<'a> {
     }
 
     /// The log-likelihood plus the pull, and its gradient.
-    fn evaluate(&self, run: &FitRun, form: &Form, parameters: &[Parameter], point: &[f64], gradient: &mut [f64]) -> Result<f64> {
+    fn evaluate(
+        &self,
+        run: &FitRun,
+        form: &Form,
+        parameters: &[Parameter],
+        point: &[f64],
+        gradient: &mut [f64],
+    ) -> Result<f64> {
         let components = form.mixture(point)?.components;
         let pull = Pull::new(parameters, point, &components, self.reference)?;
         if !pull.value.is_finite() {
@@ -141,9 +148,11 @@ impl<'a> Objective<'a> {
         let column = |index: usize| &columns[index * informants.len()..][..informants.len()];
         parallel::map(run, matrix.chunks_mut(16 * len).enumerate(), |(block, rows)| {
             for other in 0..len.min(16 * (block + 1)) {
-                for (index, row) in (16 * block..).zip(rows.chunks_exact_mut(len)).filter(|(index, _)| *index >= other) {
+                for (index, row) in (16 * block..).zip(rows.chunks_exact_mut(len)).filter(|(index, _)| *index >= other)
+                {
                     let product = dot(column(index), column(other));
-                    row[other] = if other == index { product + pull.curvature[index] } else { product * (1.0 - shrinkage) };
+                    row[other] =
+                        if other == index { product + pull.curvature[index] } else { product * (1.0 - shrinkage) };
                 }
             }
             Ok(())
@@ -164,7 +173,12 @@ pub(super) fn finish(run: &FitRun, people: &People, reference: &Component, start
 }
 
 /// For one normal, the standard errors of its means and then of its standard deviations.
-pub(super) fn standard_errors(run: &FitRun, people: &People, reference: &Component, estimate: &Estimate) -> Result<Vec<f64>> {
+pub(super) fn standard_errors(
+    run: &FitRun,
+    people: &People,
+    reference: &Component,
+    estimate: &Estimate,
+) -> Result<Vec<f64>> {
     let factor = accurate(run, people, reference)?.information(run, estimate, 0.0)?;
     let features = people.spec.features;
     let deviations = collect(estimate.mixture()?.components[0].deviations())?;

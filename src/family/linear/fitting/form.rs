@@ -82,7 +82,9 @@ impl Form {
             match parameter {
                 Parameter::Fixed { feature } => components.iter_mut().for_each(|each| each.mean[feature] = value),
                 Parameter::Mean { component, feature } => components[component].mean[feature] = value,
-                Parameter::Factor { component, row, column } => components[component].factor[row * size + column] = value,
+                Parameter::Factor { component, row, column } => {
+                    components[component].factor[row * size + column] = value
+                }
                 Parameter::LogOdds { component } => weights[component] = value,
             }
         }
@@ -115,7 +117,13 @@ impl Form {
 }
 
 /// Adds `multiple` times the gradient of an integrated person's log-probability, by Fisher's identity.
-pub(super) fn add_score(parameters: &[Parameter], components: &[Component], person: &Person, multiple: f64, sums: &mut [f64]) {
+pub(super) fn add_score(
+    parameters: &[Parameter],
+    components: &[Component],
+    person: &Person,
+    multiple: f64,
+    sums: &mut [f64],
+) {
     let (shares, integrals) = (&person.shares, &person.integrals);
     let slope = |component: usize, feature| match shares[component] {
         0.0 => 0.0,
@@ -147,13 +155,19 @@ pub(super) struct Pull {
 }
 
 impl Pull {
-    pub fn new(parameters: &[Parameter], point: &[f64], components: &[Component], reference: &Component) -> Result<Self> {
+    pub fn new(
+        parameters: &[Parameter],
+        point: &[f64],
+        components: &[Component],
+        reference: &Component,
+    ) -> Result<Self> {
         let precisions = collect(reference.deviations().map(|deviation| deviation.powi(-2)))?;
         let count = components.len() as f64;
         let mut value = components.iter().map(|component| (count * component.weight).ln()).sum();
         let (mut gradient, mut curvature) = (filled(point.len(), 0.0)?, filled(point.len(), 0.0)?);
         for (index, (&parameter, &at)) in parameters.iter().zip(point).enumerate() {
-            let spring = |offset: f64, precision: f64| (-0.5 * precision * offset * offset, -precision * offset, precision);
+            let spring =
+                |offset: f64, precision: f64| (-0.5 * precision * offset * offset, -precision * offset, precision);
             let term;
             (term, gradient[index], curvature[index]) = match parameter {
                 Parameter::Fixed { feature } | Parameter::Mean { feature, .. } => {

@@ -20,7 +20,9 @@ use crate::error::Result;
 use crate::family::linear::lanes::Octet;
 use crate::fit::normal_mixture::Component;
 use crate::math::elementary::ln;
-use crate::math::linalg::{add_outer, inner, inverse_root, log_determinant, multiply, solve_lower, solve_transposed, square};
+use crate::math::linalg::{
+    add_outer, inner, inverse_root, log_determinant, multiply, solve_lower, solve_transposed, square,
+};
 use crate::memory::filled;
 
 #[derive(GetSize)]
@@ -75,7 +77,12 @@ impl Hypotheses {
 
     /// Factors the matrices, and returns each lane's log-weight. Without `rewards`, all lanes hold the belief.
     #[inline(always)]
-    pub fn condition<S: Simd>(&mut self, simd: S, rewards: Option<&Rewards>, scratch: (&mut [f64], &mut [Octet])) -> f64x8<S> {
+    pub fn condition<S: Simd>(
+        &mut self,
+        simd: S,
+        rewards: Option<&Rewards>,
+        scratch: (&mut [f64], &mut [Octet]),
+    ) -> f64x8<S> {
         let (size, splat) = (self.mean.len(), |value| f64x8::splat(simd, value));
         self.fill(simd, rewards, &mut scratch.0[..size]);
         let log_weight = self.eliminate(simd, scratch.1) * -0.5 + self.log_scale;
@@ -175,7 +182,10 @@ impl Hypotheses {
         }
         for row in (0..size).rev() {
             let solved = point[row];
-            point[..row].iter_mut().zip(&self.factor[start(row)..]).for_each(|(value, entry)| *value -= solved * entry.0[lane]);
+            point[..row]
+                .iter_mut()
+                .zip(&self.factor[start(row)..])
+                .for_each(|(value, entry)| *value -= solved * entry.0[lane]);
             point[row] += self.mean[row];
         }
     }

@@ -164,7 +164,12 @@ impl Agent for LinearAgent {
         Ok(())
     }
 
-    fn action_probabilities(&mut self, generator: &mut Generator, observation: &Observation, probabilities: &mut [f64]) -> Result<Exactness> {
+    fn action_probabilities(
+        &mut self,
+        generator: &mut Generator,
+        observation: &Observation,
+        probabilities: &mut [f64],
+    ) -> Result<Exactness> {
         self.predict(Chooser::Policy, generator, observation, probabilities);
         Ok(Exactness::Estimated)
     }

@@ -152,7 +152,10 @@ fn moments<S: Simd>(simd: S, posterior: &mut Posterior, scaled: bool, centre: f6
             let [mean, variance] = hypotheses.project(simd, &scratch[..octets.len()], octets);
             let scale = if scaled { hypotheses.ratios.load(simd) } else { f64x8::splat(simd, 1.0) };
             let offset = mean * scale - centre;
-            sums = [weights.mul_add(offset, sums[0]), weights.mul_add(offset * offset + variance * scale * scale, sums[1])];
+            sums = [
+                weights.mul_add(offset, sums[0]),
+                weights.mul_add(offset * offset + variance * scale * scale, sums[1]),
+            ];
         }
     }
     [sums[0].reduce_sum(), sums[1].reduce_sum()]

@@ -43,7 +43,13 @@ impl Prediction {
     }
 
     /// The probability of the option that the panel takes as chosen, then of each of its rows.
-    pub fn average(&mut self, chooser: Chooser, generator: &mut Generator, posterior: &Posterior, panel: &Panel) -> impl Iterator<Item = f64> {
+    pub fn average(
+        &mut self,
+        chooser: Chooser,
+        generator: &mut Generator,
+        posterior: &Posterior,
+        panel: &Panel,
+    ) -> impl Iterator<Item = f64> {
         let options = 1 + panel.rows().count();
         // This keeps the total above 0 even if every draw overflows.
         self.sums[..options].fill(1e-300);

@@ -105,7 +105,8 @@ impl Rewards {
         let damping = (1.0 + std::f64::consts::FRAC_PI_8 * variance).sqrt().recip();
         let chance = 1.0 / (1.0 + (-damping * (mean + self.level.unwrap_or(0.0))).exp());
         let curvature = damping * damping * (chance * (1.0 - chance)).max(1e-4);
-        let (value, weight) = (mean + damping * (answer - chance) / curvature, curvature / (1.0 - variance * curvature));
+        let (value, weight) =
+            (mean + damping * (answer - chance) / curvature, curvature / (1.0 - variance * curvature));
         if value.abs() <= MAX_MAGNITUDE && weight > 0.0 {
             self.add(features, value, weight);
         }
@@ -145,7 +146,8 @@ impl Rewards {
 
     pub fn restore(&mut self, input: &mut Decoder) -> Result<()> {
         (self.count, self.mean_reward, self.squares) = input.take()?;
-        let mut valid = self.count >= 0.0 && self.squares >= 0.0 && (self.count + self.mean_reward + self.squares).is_finite();
+        let mut valid =
+            self.count >= 0.0 && self.squares >= 0.0 && (self.count + self.mean_reward + self.squares).is_finite();
         for values in [&mut self.origin, &mut self.mean_features, &mut self.cross, &mut self.gram] {
             input.fill("a sum over the rewards", values)?;
             valid &= values.iter().all(|value| value.is_finite());

@@ -1,0 +1,65 @@
+//! The linear family on two surveys of real choices, and on simulated populations.
+
+mod estimates;
+mod held_out;
+mod oracle;
+mod population;
+mod regret;
+mod surveys;
+
+use std::path::PathBuf;
+
+use anyhow::Result;
+use clap::{Parser, Subcommand};
+use experiments::table;
+
+#[derive(Parser)]
+#[command(about = "Measures the linear family")]
+struct Arguments {
+    #[command(subcommand)]
+    experiment: Experiment,
+    /// The folder for tables and plots.
+    #[arg(long, default_value = "results", global = true)]
+    output: PathBuf,
+}
+
+#[derive(Subcommand)]
+enum Experiment {
+    /// Mixed logit beside the published estimates.
+    Estimates {
+        /// The folder with `electricity_long.csv` and `swissmetro.dat`.
+        #[arg(long)]
+        data: PathBuf,
+        /// About how many plain Monte Carlo draws check each person's likelihood.
+        #[arg(long, default_value_t = 1_000_000)]
+        draws: usize,
+    },
+    /// Predictions for held-out electricity customers.
+    HeldOut {
+        /// The folder with `electricity_long.csv`.
+        #[arg(long)]
+        data: PathBuf,
+    },
+    /// Regret on simulated clustered populations.
+    Regret {
+        /// The first population's seed.
+        #[arg(long, default_value_t = 1000)]
+        seed: u64,
+        /// The number of populations.
+        #[arg(long, default_value_t = 16)]
+        populations: u64,
+        /// The number of tasks from each.
+        #[arg(long, default_value_t = 128)]
+        tasks: u64,
+    },
+}
+
+fn main() -> Result<()> {
+    let Arguments { experiment, output } = Arguments::parse();
+    let (name, tables) = match experiment {
+        Experiment::Estimates { data, draws } => ("estimates", estimates::run(&data, draws)?),
+        Experiment::HeldOut { data } => ("held-out", held_out::run(&data, &output)?),
+        Experiment::Regret { seed, populations, tasks } => ("regret", regret::run(seed, populations, tasks)?),
+    };
+    table::publish(&output.join(format!("linear-{name}.md")), &tables)
+}
