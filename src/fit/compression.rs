@@ -266,19 +266,22 @@ fn directions(component: &Component) -> Result<Vec<f64>> {
 
 #[cfg(test)]
 mod tests {
+    use rand::RngExt;
+
     use super::*;
     use crate::fit::{FitOptions, Monitor};
 
-    /// Compresses wide draws that are weighted to stand for `target`.
+    /// Compresses draws from each component, weighted to stand for `target`.
     fn recover(target: &NormalMixture) -> NormalMixture {
         let monitor = Monitor::silent();
         let run = monitor.run(FitOptions::default());
-        let wide = NormalMixture::independent(vec![0.0; 2], [4.0, 400.0]).unwrap();
-        let (mut points, mut generator) = (vec![0.0; 40_000], run.generator(1));
-        points.chunks_mut(2).for_each(|point| wide.draw(&mut generator, point));
-        let log_ratio = |point| target.log_density(point, &mut [0.0; 2]) - wide.log_density(point, &mut [0.0; 2]);
-        let mut weights: Vec<f64> = points.chunks(2).map(log_ratio).collect();
-        crate::math::slices::softmax(&mut weights);
+        let (mut points, mut weights, mut generator) = (Vec::new(), Vec::new(), run.generator(1));
+        for component in target.components.iter().flat_map(|component| [component; 4000]) {
+            let mut point = [(); 2].map(|()| generator.sample(rand_distr::StandardNormal));
+            component.transform(&mut point);
+            points.extend(point);
+            weights.push(component.weight / 4000.0);
+        }
         compress(&run, &Atoms { points: &points, weights: &weights, blur: &[1e-6; 2] }, 1..=8).unwrap()
     }
 

@@ -1,14 +1,11 @@
 //! A mixture of multivariate normals. [`super::compression`] fits one to weighted atoms.
 
 use get_size2::GetSize;
-use rand::RngExt;
-use rand_distr::StandardNormal;
 
 use crate::codec::{Decoder, Encoder};
 use crate::error::{Error, ErrorKind, Result, check_all_finite, check_count, ensure};
-use crate::math::linalg::{inner, log_determinant, multiply_lower, solve_lower};
-use crate::math::random::Generator;
-use crate::math::slices::{add_scaled, log_add_exp};
+use crate::math::linalg::{inner, log_determinant, multiply_lower};
+use crate::math::slices::add_scaled;
 use crate::memory::{filled, with_capacity};
 
 /// One weighted normal, of covariance `factor · factorᵀ`.
@@ -75,32 +72,6 @@ impl NormalMixture {
         self.components[0].mean.len()
     }
 
-    /// The log-density at `point`. `scratch` has its length.
-    pub fn log_density(&self, point: &[f64], scratch: &mut [f64]) -> f64 {
-        self.components.iter().fold(f64::NEG_INFINITY, |sum, component| {
-            scratch.copy_from_slice(point);
-            add_scaled(scratch, -1.0, &component.mean);
-            solve_lower(&component.factor, scratch);
-            // Overflow far out in the tail can give NaN, which `min` reads as infinitely far.
-            log_add_exp(sum, component.log_peak() - 0.5 * inner(scratch, scratch).min(f64::INFINITY))
-        })
-    }
-
-    /// The component at `quantile`, from 0 to 1, of the cumulative weights.
-    pub fn component_at(&self, mut quantile: f64) -> &Component {
-        let passed = |component: &&Component| {
-            quantile -= component.weight;
-            quantile < 0.0
-        };
-        self.components.iter().find(passed).unwrap_or(&self.components[self.components.len() - 1])
-    }
-
-    /// Fills `point` with a draw.
-    pub fn draw(&self, generator: &mut Generator, point: &mut [f64]) {
-        point.fill_with(|| generator.sample(StandardNormal));
-        self.component_at(generator.random()).transform(point);
-    }
-
     /// Writes the number of components, then each one's weight and moments.
     pub fn save(&self, output: &mut Encoder) -> Result<()> {
         output.put(&self.components.len())?;
@@ -139,16 +110,13 @@ mod tests {
     use super::*;
 
     #[test]
-    fn a_saved_mixture_has_the_textbook_density() {
-        // Unit variances with correlation 0.6.
+    fn a_mixture_loads_only_at_its_own_size() {
         let component = |weight, x| Component { weight, mean: vec![x, 0.0], factor: vec![1.0, 0.0, 0.6, 0.8] };
         let mut output = Encoder::default();
         NormalMixture { components: vec![component(0.25, 0.0), component(0.75, 3.0)] }.save(&mut output).unwrap();
         let bytes = output.into_bytes();
-        let mixture = NormalMixture::load(&mut Decoder::new(&bytes), 2, 2).unwrap();
-        let density = |x: f64, y: f64| (-(x * x - 1.2 * x * y + y * y) / 1.28).exp() / (0.8 * std::f64::consts::TAU);
-        let expected = 0.25 * density(1.0, 0.5) + 0.75 * density(-2.0, 0.5);
-        assert!((mixture.log_density(&[1.0, 0.5], &mut [0.0; 2]) - expected.ln()).abs() < 1e-12);
+        let last = &NormalMixture::load(&mut Decoder::new(&bytes), 2, 2).unwrap().components[1];
+        assert_eq!((last.weight, &last.mean[..], &last.factor[..]), (0.75, &[3.0, 0.0][..], &[1.0, 0.0, 0.6, 0.8][..]));
         assert!(NormalMixture::load(&mut Decoder::new(&bytes), 2, 1).is_err());
         assert!(NormalMixture::load(&mut Decoder::new(&bytes), 3, 2).is_err());
     }

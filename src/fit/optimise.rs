@@ -132,6 +132,10 @@ fn search_line(
         } else {
             long = step;
         }
+        // Where noise sets the value against the slope, no step meets both conditions.
+        if noise > 0.0 && (found.is_some() && long.is_finite() || step < 1e-4) {
+            break;
+        }
         step = (0.5 * (short + long)).min(3.0 * step);
     }
     Ok(found)

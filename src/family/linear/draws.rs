@@ -12,6 +12,8 @@ use crate::math::linalg::{add_outer, cholesky, inner, solve_lower};
 use crate::math::slices::{log_add_exp, softmax};
 use crate::memory::filled;
 
+const WHITENINGS: usize = 12;
+
 #[derive(GetSize)]
 pub(super) struct Draws {
     /// For each batch of draws, each coordinate in turn.
@@ -46,22 +48,30 @@ impl Draws {
 pub(super) fn half_of_pairs(dimension: usize, pairs: usize, seed: u32) -> Result<(Vec<f64>, Vec<f64>)> {
     let widening = 1.0 + 2.0 / (dimension as f64).sqrt();
     let (mut points, mut weights) = (filled(pairs * dimension, 0.0)?, filled(pairs, 0.0)?);
-    for (index, (point, weight)) in points.chunks_exact_mut(dimension).zip(&mut weights).enumerate() {
+    for (index, point) in points.chunks_exact_mut(dimension).enumerate() {
         let width = if index < pairs / 4 { widening } else { 1.0 };
         for (group, values) in point.chunks_mut(4).enumerate() {
             for (value, share) in values.iter_mut().zip(sobol_burley::sample_4d(index as u32, group as u32, seed)) {
                 *value = width * Normal::standard().inverse_cdf(f64::from(share).clamp(1e-7, 1.0 - 1e-7));
             }
         }
-        let log_wide_over_narrow =
-            0.5 * inner(point, point) * (1.0 - widening.powi(-2)) - dimension as f64 * widening.ln();
-        *weight = -log_add_exp(3.0_f64.ln(), log_wide_over_narrow);
     }
-    softmax(&mut weights);
-
+    // Whitening moves the points, and a far point's weight must follow it closely, so the two take turns.
     let mut factor = filled(dimension * dimension, 0.0)?;
-    points.chunks_exact(dimension).zip(&weights).for_each(|(point, &weight)| add_outer(&mut factor, weight, point));
-    cholesky(&mut factor, dimension);
-    points.chunks_exact_mut(dimension).for_each(|point| solve_lower(&factor, point));
+    for _ in 0..WHITENINGS {
+        for (point, weight) in points.chunks_exact(dimension).zip(&mut weights) {
+            let log_wide_over_narrow =
+                0.5 * inner(point, point) * (1.0 - widening.powi(-2)) - dimension as f64 * widening.ln();
+            *weight = -log_add_exp(3.0_f64.ln(), log_wide_over_narrow);
+        }
+        softmax(&mut weights);
+        factor.fill(0.0);
+        points.chunks_exact(dimension).zip(&weights).for_each(|(point, &weight)| add_outer(&mut factor, weight, point));
+        cholesky(&mut factor, dimension);
+        points.chunks_exact_mut(dimension).for_each(|point| solve_lower(&factor, point));
+        if factor.iter().step_by(dimension + 1).all(|diagonal| (diagonal - 1.0).abs() < 2e-3) {
+            break;
+        }
+    }
     Ok((points, weights))
 }

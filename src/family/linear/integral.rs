@@ -2,6 +2,9 @@
 //!
 //! The weights are `w = mean + factor · ε` with `ε` standard normal, which also serves weights that barely vary.
 //! The draws are `ε = mode + root · z`, where `root · rootᵀ` is Laplace's covariance.
+//!
+//! The integral's derivatives are posterior means of the log-likelihood's gradient `g`. That varies far less once
+//! `gain · (factorᵀ g − ε)` is taken from it, which has mean 0 by Stein's identity and cancels `g`'s linear part.
 
 use fearless_simd::prelude::*;
 use fearless_simd_macros::simd;
@@ -14,7 +17,7 @@ use crate::error::Result;
 use crate::fit::normal_mixture::Component;
 use crate::math::elementary::exp_f32;
 use crate::math::linalg::{
-    cholesky, inner, inverse_root, log_determinant, multiply, multiply_matrices, solve, transpose,
+    cholesky, inner, inverse_root, log_determinant, multiply, multiply_matrices, solve, square, transpose,
 };
 use crate::math::simd::vectorised;
 use crate::memory::filled;
@@ -30,13 +33,15 @@ pub(super) struct Integral {
     pub root: Vec<f64>,
     /// `ln det root`.
     log_volume: f64,
+    /// `H · factor · root · rootᵀ`, where `H` is the log-likelihood's curvature.
+    gain: Vec<f64>,
     vectors: Vec<f64>,
     matrices: Vec<f64>,
     narrow: Vec<f32>,
     weights: Vec<Batch>,
-    /// For each batch of draws: `ε`, the log-likelihood's gradient, and the posterior shares, which sum to 1.
-    pub deviates: Vec<Batch>,
-    pub gradients: Vec<Batch>,
+    /// For each batch of draws: `ε`, the steadied gradient, and the posterior shares, which sum to 1.
+    deviates: Vec<Batch>,
+    gradients: Vec<Batch>,
     shares: Vec<Batch>,
 }
 
@@ -48,9 +53,10 @@ impl Integral {
             mode: filled(size, 0.0)?,
             root: filled(size * size, 0.0)?,
             log_volume: 0.0,
+            gain: filled(size * size, 0.0)?,
             vectors: filled(4 * size, 0.0)?,
             matrices: filled(3 * size * size, 0.0)?,
-            narrow: filled(2 * size * size, 0.0)?,
+            narrow: filled(4 * size * size, 0.0)?,
             weights: filled(size, Batch::ZERO)?,
             deviates: filled(draws.points.len(), Batch::ZERO)?,
             gradients: filled(if with_gradients { draws.points.len() } else { 0 }, Batch::ZERO)?,
@@ -106,33 +112,51 @@ impl Integral {
 
     /// After [`Self::locate`], weighs the draws and returns the integral's logarithm.
     pub fn sample(&mut self, panel: &mut Panel, normal: &Component, draws: &Draws) -> f64 {
-        for (narrow, &entry) in self.narrow.iter_mut().zip(self.root.iter().chain(&normal.factor)) {
-            *narrow = if entry.abs() > 1e-15 { entry as f32 } else { 0.0 };
+        let [transposed, covariance, product] = parts(&mut self.matrices);
+        if !self.gradients.is_empty() {
+            square(&self.root, covariance, self.size);
+            multiply_matrices(product, covariance, &mut self.gain, self.size);
+        }
+        for (narrow, wide) in
+            parts::<_, 4>(&mut self.narrow).into_iter().zip([&self.root[..], &normal.factor, &*transposed, &self.gain])
+        {
+            for (narrow, &entry) in narrow.iter_mut().zip(wide) {
+                *narrow = if entry.abs() > 1e-15 { entry as f32 } else { 0.0 };
+            }
         }
         vectorised!(simd => weigh(simd, self, panel, &normal.mean, draws)) + panel.baseline() + self.log_volume
     }
 
-    /// After [`Self::sample`], the posterior mean of one coordinate of `values`.
-    pub fn mean(&self, values: &[Batch], coordinate: usize) -> f64 {
-        vectorised!(simd => moment(simd, self, &values[coordinate..], None))
+    /// After [`Self::sample`], the derivative of its result by one entry of the mean.
+    pub fn slope_by_mean(&self, row: usize) -> f64 {
+        vectorised!(simd => moment(simd, self, &self.gradients[row..], None))
+    }
+
+    /// The derivative by one entry of the factor.
+    pub fn slope_by_factor(&self, row: usize, column: usize) -> f64 {
+        self.times_deviate(&self.gradients[row..], column) - self.gain[row * self.size + column]
+    }
+
+    /// The posterior mean of one coordinate of `ε`.
+    pub fn mean(&self, row: usize) -> f64 {
+        vectorised!(simd => moment(simd, self, &self.deviates[row..], None))
     }
 
     /// The posterior mean of `ε`, and the lower triangle of its covariance.
     pub fn moments(&mut self, mean: &mut [f64], covariance: &mut [f64]) {
         for (row, mean) in mean.iter_mut().enumerate() {
-            *mean = self.mean(&self.deviates, row);
+            *mean = self.mean(row);
             // Centring first spares single precision a cancellation.
             let batches = self.deviates[row..].iter_mut().step_by(self.size);
             batches.for_each(|batch| batch.0.iter_mut().for_each(|value| *value -= *mean as f32));
             for column in 0..=row {
-                covariance[row * self.size + column] = self.mean_product(&self.deviates, row, &self.deviates, column);
+                covariance[row * self.size + column] = self.times_deviate(&self.deviates[row..], column);
             }
         }
     }
 
-    /// The posterior mean of a product of two coordinates.
-    pub fn mean_product(&self, left: &[Batch], row: usize, right: &[Batch], column: usize) -> f64 {
-        vectorised!(simd => moment(simd, self, &left[row..], Some(&right[column..])))
+    fn times_deviate(&self, values: &[Batch], column: usize) -> f64 {
+        vectorised!(simd => moment(simd, self, values, Some(&self.deviates[column..])))
     }
 }
 
@@ -146,7 +170,7 @@ pub(super) fn parts<T, const N: usize>(values: &mut [T]) -> [&mut [T]; N] {
 fn weigh<S: Simd>(simd: S, integral: &mut Integral, panel: &mut Panel, mean: &[f64], draws: &Draws) -> f64 {
     let Integral { size, mode, narrow, weights, deviates, gradients, shares, .. } = integral;
     let size = *size;
-    let (root, factor) = narrow.split_at(size * size);
+    let [root, factor, transposed, gain] = parts(narrow);
     let mut peak = splat(simd, f32::MIN);
     for (batch, share) in shares.iter_mut().enumerate() {
         let span = batch * size..(batch + 1) * size;
@@ -158,7 +182,16 @@ fn weigh<S: Simd>(simd: S, integral: &mut Integral, panel: &mut Panel, mean: &[f
             deviates[row].store(deviate);
             weights[row].store(combine(simd, splat(simd, mean[row] as f32), &factor[row * size..], &deviates[..=row]));
         }
-        let log_likelihood = panel.batch_log_likelihood(simd, weights, gradients.get_mut(span).unwrap_or_default());
+        let gradients = gradients.get_mut(span).unwrap_or_default();
+        let log_likelihood = panel.batch_log_likelihood(simd, weights, gradients);
+        for row in 0..gradients.len() {
+            let pulled = combine(simd, splat(simd, 0.0), &transposed[row * (size + 1)..], &gradients[row..]);
+            let deviate = deviates[row].load(simd);
+            weights[row].store(quarters!(part => deviate[part] - pulled[part]));
+        }
+        for (row, gradient) in gradients.iter_mut().enumerate() {
+            gradient.store(combine(simd, gradient.load(simd), &gain[row * size..], weights));
+        }
         log_share = quarters!(part => log_share[part] + log_likelihood[part]);
         peak = quarters!(part => peak[part].max(log_share[part]));
         share.store(log_share);

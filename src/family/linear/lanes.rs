@@ -74,15 +74,10 @@ impl Batch {
 
 /// `sums + Σ factor · batch`.
 #[inline(always)]
-pub(super) fn combine<'a, S: Simd>(
-    simd: S,
-    mut sums: Quarters<S>,
-    factors: impl IntoIterator<Item = &'a f32>,
-    batches: &[Batch],
-) -> Quarters<S> {
-    for (&factor, batch) in factors.into_iter().zip(batches) {
-        let values = batch.load(simd);
-        sums = quarters!(part => values[part].mul_add(factor, sums[part]));
+pub(super) fn combine<S: Simd>(simd: S, mut sums: Quarters<S>, factors: &[f32], batches: &[Batch]) -> Quarters<S> {
+    for index in 0..factors.len().min(batches.len()) {
+        let values = batches[index].load(simd);
+        sums = quarters!(part => values[part].mul_add(factors[index], sums[part]));
     }
     sums
 }

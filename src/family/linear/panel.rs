@@ -198,7 +198,11 @@ impl Panel {
                 quarters!(part => log_likelihood[part] - (ln_f32(total[part]) + peak[part] - baseline as f32));
             let factor = quarters!(part => splat(simd, -1.0)[part] / total[part]);
             for (feature, gradient) in gradients.iter_mut().enumerate() {
-                let expected = combine(simd, zero, rows[feature..].chunks(features).map(|row| &row[0]), utilities);
+                let mut expected = zero;
+                for (index, power) in utilities.iter().enumerate() {
+                    let (power, value) = (power.load(simd), rows[index * features + feature]);
+                    expected = quarters!(part => power[part].mul_add(value, expected[part]));
+                }
                 let before = gradient.load(simd);
                 gradient.store(quarters!(part => expected[part].mul_add(factor[part], before[part])));
             }

@@ -16,6 +16,8 @@ use crate::memory::{collect, copied, filled, reserve};
 const ROUND: u64 = 12;
 /// The information is measured on this many people, or on four for each parameter.
 const INFORMANTS: usize = 4000;
+/// A round that moves less than this, in squared standard errors of one expert, ends where its coordinates hold.
+const NEAR: f64 = 0.05;
 
 /// How hard to try.
 #[derive(Clone, Copy)]
@@ -89,7 +91,9 @@ impl<'a> Objective<'a> {
             estimate.log_likelihood = found.value * experts - pull.value;
             estimate.residual = found.residual() * experts.sqrt();
             estimate.iterations += found.iterations;
-            if estimate.residual <= effort.tolerance || found.iterations == 0 {
+            // After a long way, the coordinates no longer measure standard errors.
+            let travelled = inner(&found.point, &found.point);
+            if estimate.residual <= effort.tolerance && travelled < NEAR || found.iterations == 0 {
                 break;
             }
         }

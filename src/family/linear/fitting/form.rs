@@ -127,7 +127,7 @@ pub(super) fn add_score(
     let (shares, integrals) = (&person.shares, &person.integrals);
     let slope = |component: usize, feature| match shares[component] {
         0.0 => 0.0,
-        share => share * integrals[component].mean(&integrals[component].gradients, feature),
+        share => share * integrals[component].slope_by_mean(feature),
     };
     for (&parameter, sum) in parameters.iter().zip(sums) {
         *sum += multiple
@@ -136,8 +136,7 @@ pub(super) fn add_score(
                 Parameter::Mean { component, feature } => slope(component, feature),
                 Parameter::Factor { component, .. } if shares[component] == 0.0 => 0.0,
                 Parameter::Factor { component, row, column } => {
-                    let integral = &integrals[component];
-                    shares[component] * integral.mean_product(&integral.gradients, row, &integral.deviates, column)
+                    shares[component] * integrals[component].slope_by_factor(row, column)
                 }
                 Parameter::LogOdds { component } => shares[component] - components[component].weight,
             };

@@ -75,7 +75,7 @@ fn regroup(run: &FitRun, objective: &Objective, mixture: &NormalMixture, count: 
         person.integrate(components);
         let mut row = filled(1 + size, 0.0)?;
         for (index, share, integral) in person.posteriors() {
-            let mut mean = collect((0..size).map(|feature| integral.mean(&integral.deviates, feature)))?;
+            let mut mean = collect((0..size).map(|feature| integral.mean(feature)))?;
             components[index].transform(&mut mean);
             add_scaled(&mut row[1..], share, &mean);
         }

@@ -51,7 +51,9 @@ impl Rewards {
     }
 
     pub fn reset(&mut self) {
-        [&mut self.origin, &mut self.mean_features, &mut self.gram, &mut self.cross].map(|values| values.fill(0.0));
+        for values in [&mut self.origin, &mut self.mean_features, &mut self.gram, &mut self.cross] {
+            values.fill(0.0);
+        }
         (self.count, self.mean_reward, self.squares) = (0.0, 0.0, 0.0);
     }
 
