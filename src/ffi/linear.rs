@@ -3,7 +3,7 @@
 use super::pointer::{self, Versioned, array, array_mut, choice, given};
 use super::status::{experior_error, experior_status, guard};
 use super::{experience, experior_agent, experior_model, experior_observation, experior_prior, handle};
-use crate::error::{check_count, check_len};
+use crate::error::check_count;
 use crate::family::linear::MAX_FEATURES;
 use crate::{Covariance, LinearRewards, LinearSpec, Model};
 
@@ -91,42 +91,6 @@ pub unsafe extern "C" fn experior_model_linear(
     })
 }
 
-/// The number of normals in a linear prior, without the reference that its trust mixes in.
-#[unsafe(no_mangle)]
-pub unsafe extern "C" fn experior_prior_linear_components(
-    prior: *const experior_prior,
-    count: *mut usize,
-    error: *mut experior_error,
-) -> experior_status {
-    handle::query(prior, (count, "count"), error, |prior| prior.linear_components())
-}
-
-/// One of those normals: its share of the people, a mean per feature, and their covariance matrix row by row.
-#[unsafe(no_mangle)]
-pub unsafe extern "C" fn experior_prior_linear_component(
-    prior: *const experior_prior,
-    index: usize,
-    weight: *mut f64,
-    means: *mut f64,
-    means_len: usize,
-    covariance: *mut f64,
-    covariance_len: usize,
-    error: *mut experior_error,
-) -> experior_status {
-    guard(error, || {
-        let weight = pointer::output(weight, "weight")?;
-        let component = handle::shared(prior)?.linear_component(index)?;
-        check_len("means", means_len, component.means.len())?;
-        check_len("covariance", covariance_len, component.covariance.len())?;
-        let (means, covariance) =
-            (array_mut(means, means_len, "means")?, array_mut(covariance, covariance_len, "covariance")?);
-        means.copy_from_slice(&component.means);
-        covariance.copy_from_slice(&component.covariance);
-        weight.write(component.weight);
-        Ok(())
-    })
-}
-
 /// For a parametric fit of one normal, the standard errors of each of the `len` weights' mean and standard deviation.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn experior_prior_linear_standard_errors(
@@ -137,8 +101,13 @@ pub unsafe extern "C" fn experior_prior_linear_standard_errors(
     error: *mut experior_error,
 ) -> experior_status {
     guard(error, || {
-        let (means, deviations) = (array_mut(means, len, "means")?, array_mut(deviations, len, "deviations")?);
-        handle::shared(prior)?.linear_standard_errors(means, deviations)
+        check_count("len", len, 0, MAX_FEATURES)?;
+        let (mut of_means, mut of_deviations) = (vec![0.0; len], vec![0.0; len]);
+        handle::shared(prior)?.linear_standard_errors(&mut of_means, &mut of_deviations)?;
+        pointer::check(means, "means")?;
+        array_mut(deviations, len, "deviations")?.copy_from_slice(&of_deviations);
+        array_mut(means, len, "means")?.copy_from_slice(&of_means);
+        Ok(())
     })
 }
 

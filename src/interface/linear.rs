@@ -5,7 +5,7 @@ use std::sync::Arc;
 use super::{Agent, Model, Prior};
 use crate::data::Observation;
 use crate::error::{Result, check_len};
-pub use crate::family::linear::{Covariance, LinearComponent, LinearRewards, LinearSpec};
+pub use crate::family::linear::{Covariance, LinearRewards, LinearSpec};
 use crate::family::linear::{Linear, LinearAgent, LinearPrior, NAME};
 
 impl Model {
@@ -16,16 +16,6 @@ impl Model {
 }
 
 impl Prior {
-    /// The number of normals in a linear prior, without the reference that its trust mixes in.
-    pub fn linear_components(&self) -> Result<usize> {
-        Ok(self.of_family::<LinearPrior>(NAME)?.fitted_len())
-    }
-
-    /// One of those normals.
-    pub fn linear_component(&self, index: usize) -> Result<LinearComponent> {
-        self.of_family::<LinearPrior>(NAME)?.fitted_component(index)
-    }
-
     /// For a parametric fit of one normal, the standard errors of each weight's mean and standard deviation.
     pub fn linear_standard_errors(&self, means: &mut [f64], deviations: &mut [f64]) -> Result<()> {
         let prior = self.of_family::<LinearPrior>(NAME)?;

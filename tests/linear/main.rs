@@ -1,6 +1,9 @@
 //! The linear family, through the public interface.
 
+mod fitting;
+mod online;
 mod population;
+mod refusals;
 #[path = "../support/mod.rs"]
 mod support;
 

@@ -98,3 +98,15 @@ pub fn assert_near(found: &[f64], expected: &[f64], tolerance: f64) {
     let near = found.iter().zip(expected).all(|(found, expected)| (found - expected).abs() <= tolerance);
     assert!(near && found.len() == expected.len(), "{found:?} against {expected:?}");
 }
+
+/// Points of a grid over a bivariate normal, with their masses.
+pub fn grid(mean: &[f64], covariance: &[f64]) -> impl Iterator<Item = (f64, [f64; 2])> {
+    const STEP: f64 = 0.25;
+    let (first, shared) = (covariance[0].sqrt(), covariance[1] / covariance[0].sqrt());
+    let second = (covariance[3] - shared * shared).sqrt();
+    let axis = || (-20..=20).map(|index| STEP * f64::from(index));
+    axis().flat_map(move |x| axis().map(move |y| (x, y))).map(move |(x, y)| {
+        let mass = STEP * STEP * (-0.5 * (x * x + y * y)).exp() / std::f64::consts::TAU;
+        (mass, [mean[0] + first * x, mean[1] + shared * x + second * y])
+    })
+}

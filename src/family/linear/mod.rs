@@ -18,7 +18,7 @@ use std::sync::Arc;
 
 use get_size2::GetSize;
 pub(crate) use online::LinearAgent;
-pub use prior::LinearComponent;
+
 pub(crate) use prior::LinearPrior;
 pub(crate) use spec::MAX_FEATURES;
 pub use spec::{Covariance, LinearRewards, LinearSpec};

@@ -10,7 +10,7 @@ use super::{Linear, LinearAgent, LinearSpec, NAME, fitting, units};
 use crate::codec::{Decoder, Encoder};
 use crate::data::Demonstrations;
 use crate::error::{ErrorKind, MAX_MAGNITUDE, Result, check_all_finite, check_positive, ensure};
-use crate::family::{Agent, AgentOptions, Prior};
+use crate::family::{self, Agent, AgentOptions, Prior};
 use crate::fit::FitRun;
 use crate::fit::normal_mixture::{Component, NormalMixture};
 use crate::math::linalg::square;
@@ -19,18 +19,6 @@ use crate::memory::{collect, filled};
 
 /// The draws with which an agent learns from a choice.
 const AGENT_DRAWS: usize = 128;
-
-/// One normal of a linear prior, in the units of the context.
-#[derive(Clone, Debug, PartialEq)]
-#[non_exhaustive]
-pub struct LinearComponent {
-    /// Its share of the people.
-    pub weight: f64,
-    /// The mean of each feature's weight.
-    pub means: Vec<f64>,
-    /// Their covariance matrix, row by row.
-    pub covariance: Vec<f64>,
-}
 
 #[derive(GetSize)]
 pub(crate) struct LinearPrior {
@@ -44,7 +32,7 @@ pub(crate) struct LinearPrior {
     /// The standard errors of the means, then of the standard deviations; empty unless one normal was fitted.
     errors: Vec<f64>,
     /// All components, with the trust in their weights.
-    pub(super) components: Vec<Component>,
+    pub(super) normals: Vec<Component>,
     pub(super) draws: Draws,
 }
 
@@ -59,10 +47,10 @@ impl LinearPrior {
         let weighted =
             |component: &Component, by: f64| Component { weight: by * component.weight, ..component.clone() };
         let all = fitted.components.iter().map(|component| weighted(component, trust));
-        let components =
+        let normals =
             all.chain([weighted(&reference, 1.0 - trust)]).filter(|component| component.weight > 0.0).collect();
         let draws = Draws::new(units.len(), AGENT_DRAWS, 0)?;
-        Ok(Self { model, beta, trust, units, reference, fitted, errors, components, draws })
+        Ok(Self { model, beta, trust, units, reference, fitted, errors, normals, draws })
     }
 
     pub(super) fn reference(model: Arc<Linear>) -> Result<Self> {
@@ -92,24 +80,17 @@ impl LinearPrior {
         &self.model.spec
     }
 
-    /// The number of fitted normals.
-    pub fn fitted_len(&self) -> usize {
-        self.fitted.components.len()
-    }
-
-    /// One of the fitted normals.
-    pub fn fitted_component(&self, index: usize) -> Result<LinearComponent> {
-        let (size, last) = (self.units.len(), self.fitted_len() - 1);
-        ensure!(index <= last, InvalidArgument, "index is {index}, but the prior's components run from 0 to {last}");
-        let Component { weight, mean, factor } = &self.fitted.components[index];
+    /// A fitted normal in the units of the context.
+    fn shown(&self, Component { weight, mean, factor }: &Component) -> Result<family::Component> {
+        let size = mean.len();
         let to_context = |feature: usize| units::to_context(self.units[feature], self.beta);
         // A fixed weight keeps a trace of variance inside, so that covariances can be inverted.
         let spread = |feature| if self.is_fixed(feature) { 0.0 } else { to_context(feature) };
         let root = collect(factor.iter().enumerate().map(|(index, entry)| entry * spread(index / size)))?;
         let mut covariance = filled(size * size, 0.0)?;
         square(&root, &mut covariance, size);
-        let means = collect(mean.iter().enumerate().map(|(feature, mean)| mean * to_context(feature)))?;
-        Ok(LinearComponent { weight: *weight, means, covariance })
+        let mean = collect(mean.iter().enumerate().map(|(feature, mean)| mean * to_context(feature)))?;
+        Ok(family::Component { weight: *weight, mean, covariance })
     }
 
     fn is_fixed(&self, feature: usize) -> bool {
@@ -144,7 +125,14 @@ impl Prior for LinearPrior {
             let seen = units::of_demonstrations(&run.stage(0.0, 0.0), demos, units.len())?;
             units.iter_mut().zip(seen).filter(|(unit, _)| **unit == 0.0).for_each(|(unit, seen)| *unit = seen);
         }
-        fitting::score(run, self.spec(), &units, demos, &self.components)
+        fitting::score(run, self.spec(), &units, demos, &self.normals)
+    }
+
+    fn components(&self) -> Result<Vec<family::Component>> {
+        let mut shown =
+            self.fitted.components.iter().map(|component| self.shown(component)).collect::<Result<Vec<_>>>()?;
+        shown.sort_by(|left, right| right.weight.total_cmp(&left.weight));
+        Ok(shown)
     }
 
     fn new_agent(self: Arc<Self>, options: &AgentOptions, _: &mut Generator) -> Result<Box<dyn Agent>> {

@@ -52,12 +52,12 @@ fn compare<const N: usize>(
 ) -> Result<Table> {
     let model = Model::linear(spec)?;
     let prior = Prior::fit(&model, &surveys::demos(&model, people)?, &parametric())?;
-    let normal = prior.linear_component(0)?;
+    let normal = prior.components()?.remove(0);
     let deviations: Vec<f64> = normal.covariance.iter().step_by(N + 1).map(|variance| variance.sqrt()).collect();
     let (mut mean_errors, mut deviation_errors) = ([0.0; N], [0.0; N]);
     prior.linear_standard_errors(&mut mean_errors, &mut deviation_errors)?;
 
-    let (checked, reported) = (brute_force(people, &normal.means, &deviations, draws)?, prior.report().log_likelihood);
+    let (checked, reported) = (brute_force(people, &normal.mean, &deviations, draws)?, prior.report().log_likelihood);
     let title = format!("{name}: log-likelihood {reported:.2}; by plain Monte Carlo {checked:.2}");
     let mut table = Table::new(&title, ["feature", "mean", "published", "standard deviation", "published"]);
     for (index, feature) in features.iter().enumerate() {
@@ -66,7 +66,7 @@ fn compare<const N: usize>(
         let theirs = published.map(|values| format!("{:.3}", values[index]));
         table.row(
             feature,
-            [&ours(&normal.means, &mean_errors), &theirs[0], &ours(&deviations, &deviation_errors), &theirs[1]],
+            [&ours(&normal.mean, &mean_errors), &theirs[0], &ours(&deviations, &deviation_errors), &theirs[1]],
         );
     }
     Ok(table)

@@ -46,7 +46,7 @@ pub fn run(folder: &Path, output: &Path) -> Result<Vec<Table>> {
         let replay = held_out.iter().map(|person| replay(prior, person)).collect::<Result<Vec<_>>>()?;
         let sums: Vec<f64> = replay.iter().map(|steps| steps.iter().map(|step| -step.loss).sum()).collect();
         let [panels, sums] = [panels, sums].map(|totals| format!("{:.4}", Estimate::ratio(&totals, &lengths)));
-        scores.row(name, [prior.linear_components()?.to_string(), panels, sums]);
+        scores.row(name, [prior.components()?.len().to_string(), panels, sums]);
         replays.push((*name, replay));
     }
     Ok(vec![scores, by_step(&replays[..3], output)?])

@@ -36,8 +36,8 @@ impl Beliefs {
         let size = prior.units.len();
         Ok(Self {
             learned: false,
-            normals: prior.components.clone(),
-            log_weights: collect(prior.components.iter().map(|component| component.weight.ln()))?,
+            normals: prior.normals.clone(),
+            log_weights: collect(prior.normals.iter().map(|component| component.weight.ln()))?,
             integral: Integral::new(size, &prior.draws, false)?,
             vectors: filled(2 * size, 0.0)?,
             matrices: filled(3 * size * size, 0.0)?,

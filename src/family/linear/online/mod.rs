@@ -150,7 +150,7 @@ impl Agent for LinearAgent {
         self.rewards.forget(kept);
         self.posterior.rewards_changed();
         if self.beliefs.has_learned() {
-            self.beliefs.forget(&self.prior.components, kept);
+            self.beliefs.forget(&self.prior.normals, kept);
             self.posterior.beliefs_changed();
         }
         Ok(())
@@ -158,7 +158,7 @@ impl Agent for LinearAgent {
 
     fn reset(&mut self, _: &mut Generator) -> Result<()> {
         self.units.copy_from_slice(&self.prior.units);
-        self.beliefs.reset(&self.prior.components);
+        self.beliefs.reset(&self.prior.normals);
         self.rewards.reset();
         self.posterior.beliefs_changed();
         Ok(())

@@ -54,8 +54,8 @@ impl Posterior {
                 Octet(array::from_fn(|lane| least * step.powi(lane as i32) / signal))
             }
         };
-        let mut hypotheses = with_capacity(prior.components.len())?;
-        for component in &prior.components {
+        let mut hypotheses = with_capacity(prior.normals.len())?;
+        for component in &prior.normals {
             hypotheses.push(Hypotheses::new(size, ratios(component))?);
         }
         Ok(Self {
