@@ -38,6 +38,21 @@
 // In `experior_demo_arrays.actions`, marks a row that holds only an episode's final observation.
 #define EXPERIOR_NO_ACTION 4294967295
 
+// A linear model's reward is `level + scale * x.theta`, plus normal noise. The default.
+#define EXPERIOR_LINEAR_GAUSSIAN 0
+
+// A linear model's reward is 1 for yes or 0 for no, with log-odds `level + scale * x.theta`.
+#define EXPERIOR_LINEAR_BERNOULLI 1
+
+// Diagonal or full covariances, whichever the demonstrations support. The default.
+#define EXPERIOR_COVARIANCE_FROM_DATA 0
+
+// The weights vary independently within each normal.
+#define EXPERIOR_COVARIANCE_DIAGONAL 1
+
+// The weights may be correlated.
+#define EXPERIOR_COVARIANCE_FULL 2
+
 // The prior nearest the reference among those that explain the demonstrations. The default.
 #define EXPERIOR_METHOD_MAX_ENTROPY 0
 
@@ -250,6 +265,42 @@ typedef struct experior_demo_arrays {
     // The length of `continuous_actions`.
     size_t continuous_actions_len;
 } experior_demo_arrays;
+
+// Actions with features `x`, worth `x.theta` to a person whose hidden weights are `theta`.
+//
+// An observation holds each action's features in turn. Each array is left out, or has one value per feature.
+typedef struct experior_linear_spec {
+    // `sizeof(experior_linear_spec)`.
+    size_t size;
+    // The most options at one step, at most 65,536. A mask leaves out those that are not on offer.
+    uint32_t actions;
+    // The number of features of each option, at most 128.
+    uint32_t features;
+    // `EXPERIOR_LINEAR_GAUSSIAN` or `EXPERIOR_LINEAR_BERNOULLI`. A step may be the person's own choice under either.
+    uint32_t rewards;
+    // The form of the parametric prior's covariances: one of `EXPERIOR_COVARIANCE_*`.
+    uint32_t covariance;
+    // The number of normals in the parametric prior, at most 8. Default: chosen from the data.
+    size_t components;
+    // Non-zero for each feature whose weight is the same for everyone.
+    const uint8_t *fixed;
+    // The length of `fixed`.
+    size_t fixed_len;
+    // The reference prior's mean for each weight; it needs `deviations`. Default: 0.
+    const double *means;
+    // The length of `means`.
+    size_t means_len;
+    // The reference prior's standard deviation for each weight. Default: wide for the feature's spread.
+    const double *deviations;
+    // The length of `deviations`.
+    size_t deviations_len;
+    // The standard deviation of a Gaussian reward's noise. Default: learned.
+    double noise;
+    // The reward per unit of `x.theta`; Gaussian rewards then need `noise`. Default: learned, with the level.
+    double scale;
+    // The reward where `x.theta` is 0; it needs `scale`.
+    double level;
+} experior_linear_spec;
 
 // The sizes of a model's arrays.
 typedef struct experior_shape {
@@ -590,6 +641,27 @@ experior_status experior_demos_memory(const struct experior_demos *demos, size_t
 
 // Frees demonstrations. Priors fitted to them stay valid. Accepts NULL.
 void experior_demos_free(struct experior_demos *demos);
+
+// Makes a linear model. Free it with `experior_model_free`.
+experior_status experior_model_linear(const struct experior_linear_spec *spec,
+                                      struct experior_model **model,
+                                      struct experior_error *error);
+
+// For a parametric fit of one normal, the standard errors of each of the `len` weights' mean and standard deviation.
+experior_status experior_prior_linear_standard_errors(const struct experior_prior *prior,
+                                                      double *means,
+                                                      double *deviations,
+                                                      size_t len,
+                                                      struct experior_error *error);
+
+// For a linear model, the chance that the current person would pick each of the `len` options.
+//
+// It does not allocate, and later decisions are unaffected.
+experior_status experior_agent_choice_probabilities(struct experior_agent *agent,
+                                                    const struct experior_observation *observation,
+                                                    double *probabilities,
+                                                    size_t len,
+                                                    struct experior_error *error);
 
 // Fills in the sizes of the model's arrays.
 experior_status experior_model_shape(const struct experior_model *model,
