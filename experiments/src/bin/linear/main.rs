@@ -1,5 +1,6 @@
 //! The linear family on two surveys of real choices, and on simulated populations.
 
+mod cost;
 mod estimates;
 mod held_out;
 mod oracle;
@@ -40,6 +41,24 @@ enum Experiment {
         #[arg(long)]
         data: PathBuf,
     },
+    /// One fit of the electricity data, for `experiments/peers/linear` to time.
+    Fit {
+        /// The folder with `electricity_long.csv`.
+        #[arg(long)]
+        data: PathBuf,
+        /// Fits one normal with independent weights, and not the default prior.
+        #[arg(long)]
+        diagonal: bool,
+    },
+    /// Time and memory of the default fit, as the people grow in number.
+    Growth {
+        /// The numbers of people, rising.
+        #[arg(long, value_delimiter = ',', default_value = "1000,10000,50000,100000")]
+        people: Vec<u64>,
+        /// The fit's threads; 0 for one per core.
+        #[arg(long, default_value_t = 1)]
+        threads: usize,
+    },
     /// Regret on simulated clustered populations.
     Regret {
         /// The first population's seed.
@@ -59,6 +78,8 @@ fn main() -> Result<()> {
     let (name, tables) = match experiment {
         Experiment::Estimates { data, draws } => ("estimates", estimates::run(&data, draws)?),
         Experiment::HeldOut { data } => ("held-out", held_out::run(&data, &output)?),
+        Experiment::Fit { data, diagonal } => return cost::fit_once(&data, diagonal),
+        Experiment::Growth { people, threads } => ("growth", cost::growth(&people, threads, &output)?),
         Experiment::Regret { seed, populations, tasks } => ("regret", regret::run(seed, populations, tasks)?),
     };
     table::publish(&output.join(format!("linear-{name}.md")), &tables)
