@@ -24,6 +24,7 @@ struct Arms<const LEN: usize> {
     random: Pcg64Mcg,
 }
 
+#[inline(always)]
 fn value<const LEN: usize>(context: &[f64; LEN], observation: f64, arm: usize) -> f64 {
     context[(observation as usize + arm) % LEN]
 }

@@ -3,6 +3,7 @@
 mod callbacks;
 mod fitting;
 mod posterior;
+mod references;
 #[path = "../support/mod.rs"]
 mod support;
 mod tasks;

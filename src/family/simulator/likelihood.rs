@@ -88,20 +88,32 @@ fn add_choice<S: Simd>(simd: S, values: &mut [f64], step: &Step, beta: f64, scor
 fn add_choice_among<S: Simd>(simd: S, actions: usize, values: &mut [f64], step: &Step, beta: f64, scores: &mut [f64]) {
     let larger = |left: f64, right: f64| if right > left { right } else { left };
     for (values, scores) in values.chunks_mut(CONTEXTS_PER_PASS * actions).zip(scores.chunks_mut(CONTEXTS_PER_PASS)) {
-        values.iter_mut().for_each(|value| *value = larger(*value, -MAX_SCORE));
+        for value in &mut *values {
+            *value = larger(*value, -MAX_SCORE);
+        }
         for action in (0..step.observation.mask.len()).filter(|&action| !step.observation.allows(action)) {
             values[action..].iter_mut().step_by(actions).for_each(|value| *value = f64::NEG_INFINITY);
         }
         for row in values.chunks_exact_mut(actions) {
-            let best = row.iter().copied().fold(-MAX_SCORE, larger);
-            row.iter_mut().for_each(|value| *value = if *value < best { (*value - best) * beta } else { 0.0 });
+            let mut best = row[0];
+            for &value in &row[1..] {
+                best = larger(best, value);
+            }
+            for value in row {
+                *value = if *value < best { (*value - best) * beta } else { 0.0 };
+            }
         }
         for (score, &logit) in scores.iter_mut().zip(values[step.action..].iter().step_by(actions)) {
             *score += if logit < -MAX_SCORE { f64::NEG_INFINITY } else { logit };
         }
         exp_shifted(values, 0.0);
         let mut totals = [1.0; CONTEXTS_PER_PASS];
-        totals.iter_mut().zip(values.chunks_exact(actions)).for_each(|(total, row)| *total = row.iter().sum());
+        for (index, total) in totals[..scores.len()].iter_mut().enumerate() {
+            *total = 0.0;
+            for value in &values[index * actions..][..actions] {
+                *total += value;
+            }
+        }
         for (scores, totals) in scores.chunks_mut(S::f64s::LEN).zip(totals.chunks_exact(S::f64s::LEN)) {
             let log_totals = ln(S::f64s::from_slice(simd, totals));
             store_partial(load_padded::<S, S::f64s>(simd, scores, 0.0) - log_totals, scores);
