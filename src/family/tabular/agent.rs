@@ -15,7 +15,7 @@ use crate::codec::{Decoder, Encoder};
 use crate::data::{Observation, Step};
 use crate::error::{Result, check_all_finite, ensure};
 use crate::family::{Agent, Exactness, Policy, own_policy};
-use crate::math::random::{Generator, categorical};
+use crate::math::random::Generator;
 use crate::memory;
 
 /// Where every action is chancy, a type that was borne out is followed until its action has this many tries.
@@ -75,15 +75,13 @@ impl Posterior {
     fn refresh(&mut self, hypotheses: &mut Hypotheses, news: f64, scratch: &mut Plan) {
         self.estimate.refresh(&self.history, self.prior.spec.actions);
         if news >= NEWS {
-            scratch.draw(&self.estimate, Outlook::Settled, None, |_| false);
-            scratch.solve();
+            scratch.make(&self.estimate, Outlook::Settled, None, |_| false);
             hypotheses.weigh(&self.prior, &self.history, &self.estimate, scratch, &self.advice);
         }
     }
 
     fn sample(&mut self, hypotheses: &Hypotheses, generator: &mut Generator, policy: &mut TabularPolicy) {
-        let weights = hypotheses.weights();
-        let (kind, outlook) = hypotheses.at(categorical(generator, weights, weights.iter().sum()));
+        let (kind, outlook) = hypotheses.draw(generator);
         policy.seed = generator.next_u64();
         self.fill(kind, outlook, Some(generator), policy);
     }
@@ -120,8 +118,7 @@ impl Posterior {
         }
         policy.imitates = hopeful;
         policy.nodes.copy_from(&history.nodes);
-        policy.plan.draw(estimate, outlook, generator, |pair| !favoured[pair]);
-        policy.plan.solve();
+        policy.plan.make(estimate, outlook, generator, |pair| !favoured[pair]);
     }
 }
 

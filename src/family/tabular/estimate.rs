@@ -30,6 +30,8 @@ pub(super) struct Pair {
     /// Where its branches end; they start where those of the pair before end.
     pub end: u32,
     pub allowed: bool,
+    /// Whether it has ever ended an episode.
+    pub may_end: bool,
 }
 
 /// One outcome of a pair.
@@ -83,7 +85,8 @@ impl Estimate {
             repeated += if is_varied { 1.0 } else { (1.0 - 1.0 / tries).max(0.0) };
             let share = if tries > 0.0 { 1.0 / tries } else { 0.0 };
             let (end, allowed) = (self.branches.len() as u32, history.allows(pair));
-            self.pairs.push(Pair { tries, reward: total * share, deviation: variance.sqrt() * share, end, allowed });
+            let may_end = self.branches[start..].iter().any(|branch| branch.next == 0);
+            self.pairs.push(Pair { tries, reward: total * share, deviation: variance.sqrt() * share, end, allowed, may_end });
         }
         self.chanciness = ((varied + 1.0) / (repeated + 2.0)).max(LEAST_CHANCINESS);
     }

@@ -130,6 +130,11 @@ impl History {
         self.latest[pair] != BARRED
     }
 
+    /// The number of episodes begun, less what was forgotten.
+    pub fn episodes(&self) -> f64 {
+        self.starts.iter().sum::<f64>() / self.weight
+    }
+
     pub fn outcomes(&self) -> &[Outcome] {
         &self.outcomes
     }

@@ -2,10 +2,12 @@
 //!
 //! A fit sorts whole demonstrations into expert *types* (`clustering`, `types`) and weighs them
 //! (`prior`). An agent counts what it sees (`history`) and sums that up (`estimate`). For each
-//! episode it draws a hypothesis about who was right (`hypotheses`), then an MDP, which it solves (`plan`).
+//! episode it draws a hypothesis about who was right (`review`, `hypotheses`), then an MDP, which it
+//! solves (`draws`, `plan`).
 
 mod agent;
 mod clustering;
+mod draws;
 mod estimate;
 mod history;
 mod hypotheses;
@@ -13,6 +15,7 @@ mod model;
 mod plan;
 mod policy;
 mod prior;
+mod review;
 mod types;
 
 pub use model::TabularSpec;
