@@ -75,7 +75,7 @@ impl Posterior {
     fn refresh(&mut self, hypotheses: &mut Hypotheses, news: f64, scratch: &mut Plan) {
         self.estimate.refresh(&self.history, self.prior.spec.actions);
         if news >= NEWS {
-            scratch.make(&self.estimate, Outlook::Settled, None, |_| false);
+            scratch.make(&self.estimate, Outlook::Settled, None, None);
             hypotheses.weigh(&self.prior, &self.history, &self.estimate, scratch, &self.advice);
         }
     }
@@ -95,10 +95,10 @@ impl Posterior {
         policy: &mut TabularPolicy,
     ) {
         let Self { prior, history, estimate, favoured, .. } = self;
-        let (actions, hopeful) = (prior.spec.actions, matches!(outlook, Outlook::Hopeful { .. }));
+        let (actions, hopeful) = (prior.spec.actions, matches!(outlook, Outlook::Hopeful(_)));
         let tries_on_trust = if generator.is_some() { TRIES_ON_TRUST * estimate.chanciness } else { 0.0 };
         favoured.clear();
-        favoured.resize(estimate.pairs.len(), kind.is_none() || hopeful);
+        favoured.resize(estimate.pairs.len(), false);
         policy.advice.clear();
         for tally in kind.iter().flat_map(|&kind| prior.tallies.iter().filter(move |tally| tally.kind as usize == kind))
         {
@@ -118,7 +118,7 @@ impl Posterior {
         }
         policy.imitates = hopeful;
         policy.nodes.copy_from(&history.nodes);
-        policy.plan.make(estimate, outlook, generator, |pair| !favoured[pair]);
+        policy.plan.make(estimate, outlook, generator, (kind.is_some() && !hopeful).then_some(favoured));
     }
 }
 

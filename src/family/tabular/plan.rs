@@ -26,9 +26,19 @@ const BARRED: u32 = u32::MAX - 1;
 pub(super) enum Outlook {
     /// Nothing unknown beats what is known.
     Settled,
-    /// Whatever is unknown leads to the return `ceiling`. Unless the outlook is bold, the chance that an
-    /// action which was tried `n` times has an unseen result is scaled by `wariness / n²`.
-    Hopeful { ceiling: f64, is_bold: bool, wariness: f64 },
+    Hopeful(Hope),
+}
+
+#[derive(Clone, Copy)]
+pub(super) struct Hope {
+    /// The returns to which an untried action leads, and an unseen result.
+    pub untried: f64,
+    pub unseen: f64,
+    /// What an untried action gains by being taken a whole episode sooner.
+    pub urgency: f64,
+    /// Unless it is bold, the chance that an action tried `n` times has an unseen result is scaled by `wariness / n²`.
+    pub is_bold: bool,
+    pub wariness: f64,
 }
 
 /// A tried action. Its value is `reward + Σ chance · value(next)`, and the sum's first term is here.
@@ -48,26 +58,21 @@ struct Link {
     choice: u32,
 }
 
-/// The value of the unknown.
+/// The value of something unknown.
 #[derive(Clone, Copy, Default, GetSize)]
 struct Unknown {
     /// The return to which it leads.
     total: f64,
     /// What each step before it has earned of that.
     wage: f64,
-    /// The most that a step of waiting could gain.
+    /// What each step that is left adds.
     haste: f64,
 }
 
 impl Unknown {
     /// Costs that were paid on the way do not raise the value past what a whole episode could earn.
-    fn at(&self, time: usize) -> f64 {
-        (self.total - self.wage * time as f64).min(self.total.max(0.0))
-    }
-
-    /// More than waiting can earn, or the plan would put off every new action until the last step.
-    fn untried(&self, time: usize, horizon: usize) -> f64 {
-        self.at(time) + self.haste * (horizon - time) as f64
+    fn at(&self, time: usize, horizon: usize) -> f64 {
+        (self.total - self.wage * time as f64).min(self.total.max(0.0)) + self.haste * (horizon - time) as f64
     }
 }
 
@@ -83,8 +88,9 @@ pub(super) struct Plan {
     linked: Vec<f64>,
     /// The nodes that have untried actions, if the plan is hopeful.
     frontier: Vec<(u32, Offer)>,
-    unknown: Unknown,
-    /// Rows of values with 0, 1, 2, … steps left: the end's, each node's, then the unknown's.
+    untried: Unknown,
+    unseen: Unknown,
+    /// Rows of values with 0, 1, 2, … steps left: the end's, each node's, then an unseen result's.
     /// The last row serves all earlier times.
     values: Vec<f64>,
     width: usize,
@@ -102,21 +108,22 @@ impl Plan {
             links: memory::with_capacity(spec.transitions)?,
             linked: memory::with_capacity(spec.pairs())?,
             frontier: memory::with_capacity(spec.states)?,
-            unknown: Unknown::default(),
+            untried: Unknown::default(),
+            unseen: Unknown::default(),
             values: memory::with_capacity(room)?,
             width,
             room,
         })
     }
 
-    /// Solves a draw from the posterior, or without a generator its mean. Pairs that are `disfavoured`
-    /// lose ties, and draw their rewards from below their means.
+    /// Solves a draw from the posterior, or without a generator its mean. Where some pairs are `favoured`,
+    /// they keep their mean rewards and win ties, and the rest draw their rewards from below their means.
     pub fn make(
         &mut self,
         estimate: &Estimate,
         outlook: Outlook,
         generator: Option<&mut Generator>,
-        disfavoured: impl Fn(usize) -> bool,
+        favoured: Option<&[bool]>,
     ) {
         let (TabularSpec { actions, horizon, min_return, .. }, mut draws) = (self.spec, Draws::new(generator));
         self.choice_of_pair.clear();
@@ -135,14 +142,18 @@ impl Plan {
                 }
                 let unseen = match outlook {
                     Outlook::Settled => 0.0,
-                    Outlook::Hopeful { is_bold, wariness, .. } => {
+                    Outlook::Hopeful(Hope { is_bold, wariness, .. }) => {
                         // A pair whose only try is forgotten becomes as unknown as an untried one.
                         let doubt = estimate.chanciness * if is_bold { 1.0 } else { wariness / pair.tries.powi(2) };
                         draws.unseen_count(doubt.max(1.0 - pair.tries))
                     }
                 };
                 let noise = draws.normal() * (pair.deviation + JITTER);
-                let noise = if disfavoured(index) { -noise.abs() - 4.0 * TOLL } else { noise - TOLL };
+                let noise = match favoured.map(|favoured| favoured[index]) {
+                    None => noise - TOLL,
+                    Some(true) => -TOLL,
+                    Some(false) => -noise.abs() - 4.0 * TOLL,
+                };
                 self.choice_of_pair.push(self.choices.len() as u32);
                 self.add_choice(node, estimate.branches_of(index), unseen, noise, &mut draws);
                 best_on_the_way = larger(best_on_the_way, if pair.may_end { f64::MIN } else { pair.reward + noise });
@@ -152,14 +163,21 @@ impl Plan {
                 self.choices.push(Choice { reward: 0.0, chance: 1.0, next: self.width as u32 - 1, node });
                 (meets_unknown, has_untried) = (true, true);
             }
-            if has_untried && matches!(outlook, Outlook::Hopeful { .. }) {
+            if has_untried && matches!(outlook, Outlook::Hopeful(_)) {
                 self.frontier.push((node, draws.offer(estimate.earliest[index], actions, horizon)));
             }
         }
-        let total = if let Outlook::Hopeful { ceiling, .. } = outlook { ceiling } else { self.spec.scaled(min_return) };
-        let unknown = Unknown { total, wage: estimate.wage, haste: 0.0 };
-        self.unknown = Unknown { haste: (best_on_the_way + unknown.at(1) - unknown.at(0)).max(0.0), ..unknown };
-        self.solve(self.frontier.is_empty() && (!meets_unknown || unknown.at(0) == unknown.at(horizon)));
+        let unknown = |total| Unknown { total, wage: estimate.wage, haste: 0.0 };
+        self.unseen = unknown(self.spec.scaled(min_return));
+        if let Outlook::Hopeful(hope) = outlook {
+            // Unless it outruns what waiting can earn, the plan puts off every new action until the last step.
+            let untried = unknown(hope.untried);
+            let waiting = (best_on_the_way + untried.at(1, horizon) - untried.at(0, horizon)).max(0.0);
+            self.untried = Unknown { haste: waiting + hope.urgency / horizon as f64, ..untried };
+            self.unseen = unknown(hope.unseen);
+        }
+        let is_constant = self.unseen.at(0, horizon) == self.unseen.at(horizon, horizon);
+        self.solve(self.frontier.is_empty() && (is_constant || !meets_unknown));
     }
 
     /// Draws the chances of the branches, and of a result not yet seen, from their Dirichlet posterior.
@@ -187,11 +205,11 @@ impl Plan {
     /// Works back from the horizon. If no reward depends on the time, it stops once the values settle.
     fn solve(&mut self, is_stationary: bool) {
         let (horizon, width) = (self.spec.horizon, self.width);
-        let Self { choices, links, linked, frontier, values, unknown, room, .. } = self;
+        let Self { choices, links, linked, frontier, values, untried, unseen, room, .. } = self;
         linked.resize(choices.len(), 0.0);
         values.clear();
         values.resize(width, 0.0);
-        values[width - 1] = unknown.at(horizon - 1);
+        values[width - 1] = unseen.at(horizon - 1, horizon);
         for time in (1..horizon).rev() {
             if values.len() + width > *room {
                 let last = values.len() - width;
@@ -202,8 +220,8 @@ impl Plan {
             values.resize(filled + width, f64::MIN);
             let (later, now) = values[filled - width..].split_at_mut(width);
             sweep(choices, links, linked, later, now);
-            (now[0], now[width - 1]) = (0.0, unknown.at(time - 1));
-            let untried = unknown.untried(time, horizon);
+            (now[0], now[width - 1]) = (0.0, unseen.at(time - 1, horizon));
+            let untried = untried.at(time, horizon);
             for (node, offer) in &*frontier {
                 let value = &mut now[*node as usize];
                 *value = larger(*value, if offer.holds(time) { untried } else { f64::MIN });
@@ -224,7 +242,7 @@ impl Plan {
         let on_offer = place.is_ok_and(|place| self.frontier[place].1.holds(time));
         let (choices, mut links) = (&self.choice_of_pair[(node - 1) * actions..][..actions], None);
         choices.iter().map(move |&index| match index {
-            UNTRIED if on_offer => self.unknown.untried(time, horizon),
+            UNTRIED if on_offer => self.untried.at(time, horizon),
             UNTRIED | BARRED => f64::MIN,
             _ => {
                 let Choice { reward, chance, next, .. } = self.choices[index as usize];
@@ -241,7 +259,7 @@ impl Plan {
 
     /// The best return from a node at time 0.
     pub fn value(&self, node: usize) -> f64 {
-        self.action_values(node, 0).filter(|&value| value > f64::MIN).reduce(larger).unwrap_or(self.unknown.at(0))
+        self.action_values(node, 0).filter(|&value| value > f64::MIN).reduce(larger).unwrap_or(self.unseen.at(0, self.spec.horizon))
     }
 }
 

@@ -6,7 +6,7 @@ use get_size2::GetSize;
 
 use super::agent::TabularAgent;
 use super::clustering::{BLENDINGS, BLOCK, Clusters, cluster};
-use super::types::{Likelihood, MAX_TYPES, Tally, at_state};
+use super::types::{Likelihood, MAX_TYPES, Tally, at_state, consistencies};
 use super::{NAME, TabularSpec};
 use crate::codec::{Decoder, Encoder};
 use crate::data::{Demonstrations, Episode, Observation};
@@ -32,18 +32,20 @@ pub(super) struct TabularPrior {
     /// The number of experts of each type.
     pub sizes: Vec<u32>,
     pub tallies: Vec<Tally>,
+    pub consistencies: [f64; MAX_TYPES],
 }
 
 impl TabularPrior {
     pub fn reference(spec: TabularSpec) -> Self {
         let (weights, sizes, tallies) = Default::default();
-        Self { spec, trust: 0.0, beta: f64::INFINITY, blending: BLENDINGS[0], weights, sizes, tallies }
+        Self { spec, trust: 0.0, beta: f64::INFINITY, blending: BLENDINGS[0], weights, sizes, tallies, consistencies: [0.0; MAX_TYPES] }
     }
 
     pub fn fit(spec: TabularSpec, demos: &Demonstrations, run: &FitRun) -> Result<(Self, FitReport)> {
         let Clusters { tallies, sizes, blending } = cluster(demos, spec.actions, &run.stage(0.0, 0.4))?;
         let (trust, beta) = (run.options.trust, run.options.beta.unwrap_or(f64::INFINITY));
-        let mut prior = Self { spec, trust, beta, blending, weights: Vec::new(), sizes, tallies };
+        let consistencies = consistencies(&tallies, spec.actions);
+        let mut prior = Self { spec, trust, beta, blending, weights: Vec::new(), sizes, tallies, consistencies };
 
         let equal_weights = memory::filled(prior.sizes.len(), 0.0)?;
         let likelihoods =
@@ -95,7 +97,8 @@ impl TabularPrior {
             InvalidFile,
             "the expert types are malformed"
         );
-        Ok(Self { spec, trust, beta, blending, weights, sizes, tallies })
+        let consistencies = consistencies(&tallies, spec.actions);
+        Ok(Self { spec, trust, beta, blending, weights, sizes, tallies, consistencies })
     }
 
     fn likelihood(&self, episode: Episode) -> Likelihood {

@@ -14,15 +14,17 @@ const NEAR: f64 = 0.1;
 /// A surprise in the moves counts against a type beyond this many nats.
 const USUAL_SURPRISE: f64 = 2.0;
 
-/// The evidence about a type. Each number is from 0 to 1.
+/// The evidence about a type.
 #[derive(Clone, Copy, Default)]
 pub(super) struct Verdict {
-    /// That it earns the best known return.
+    /// From 0 to 1: that it earns the best known return.
     pub matches: f64,
     /// That it earns more, by a prize not yet seen.
     pub promises: f64,
     /// The share of its way that the agent has not tried.
     pub untried: f64,
+    /// The best known return from where its experts began, if the agent has been there.
+    pub best_return: Option<f64>,
 }
 
 /// How a type's demonstrations look in the light of the agent's own steps. Sums are over its experts.
@@ -121,16 +123,18 @@ impl Review {
     }
 
     /// `headroom` is how much more than the best known return there may be to earn.
-    fn verdict(&self, experts: f64, headroom: f64, least_unseen: f64) -> Verdict {
+    fn verdict(&self, experts: f64, consistency: f64, headroom: f64, least_unseen: f64) -> Verdict {
         let (shortfall, unseen, untried) = (self.shortfall(experts), self.unseen(), self.untried());
-        let moves_agree = (USUAL_SURPRISE - self.surprise).min(0.0).exp();
+        // Experts who dither, or whose moves do not happen here, say little about this task.
+        let credit = consistency.powi(2) * (USUAL_SURPRISE - self.surprise).min(0.0).exp();
         let variance = (NEAR * headroom).powi(2) + self.variance / (experts * experts);
         // A prize must first make up for what the tried steps are known to lose.
         let within_reach = (-shortfall * (1.0 - 2.0 * untried).max(0.0) / headroom).exp();
         Verdict {
-            matches: moves_agree * (-0.5 * shortfall * shortfall / variance).exp() * (1.0 - unseen),
-            promises: moves_agree * within_reach * unseen.max(least_unseen),
+            matches: credit * (-0.5 * shortfall * shortfall / variance).exp() * (1.0 - unseen),
+            promises: credit * within_reach * unseen.max(least_unseen),
             untried,
+            best_return: (self.known_starts > 0.0).then(|| self.best_return / self.known_starts),
         }
     }
 }
@@ -145,8 +149,8 @@ pub(super) fn verdicts(prior: &TabularPrior, history: &History, estimate: &Estim
     let all_tried = estimate.pairs.iter().all(|pair| pair.tries > 0.0 || !pair.allowed);
     let least_unseen = if all_tried { 2.0 / (10.0 + history.episodes()) } else { 0.0 };
     let mut verdicts = [Verdict::default(); MAX_TYPES];
-    for ((verdict, review), &experts) in verdicts.iter_mut().zip(&reviews).zip(&prior.sizes) {
-        *verdict = review.verdict(experts.into(), headroom, least_unseen);
+    for (kind, &experts) in prior.sizes.iter().enumerate() {
+        verdicts[kind] = reviews[kind].verdict(experts.into(), prior.consistencies[kind], headroom, least_unseen);
     }
     verdicts
 }

@@ -37,6 +37,22 @@ pub(super) fn at_state(tallies: &[Tally], state: usize) -> &[Tally] {
     &rest[..rest.partition_point(|tally| tally.state as usize == state)]
 }
 
+/// How far each type's choices in one state agree beyond chance: 1 if always, and 0 for random experts.
+pub(super) fn consistencies(tallies: &[Tally], actions: usize) -> [f64; MAX_TYPES] {
+    // One agreement is granted, for types that were never twice in a state.
+    let mut sums = [(1.0, 1.0); MAX_TYPES];
+    for own in tallies.chunk_by(|left, right| (left.state, left.kind) == (right.state, right.kind)) {
+        let counts = || own.iter().map(|tally| f64::from(tally.count));
+        let visits: f64 = counts().sum();
+        if visits > 1.0 {
+            let agreeing = counts().map(|count| count * (count - 1.0)).sum::<f64>() / (visits - 1.0);
+            let (by_chance, sums) = (visits / actions as f64, &mut sums[own[0].kind as usize]);
+            *sums = (sums.0 + agreeing - by_chance, sums.1 + visits - by_chance);
+        }
+    }
+    sums.map(|(agreeing, possible)| (agreeing / possible).clamp(0.0, 1.0))
+}
+
 /// The likelihood of some choices under every type, relative to that under all experts pooled.
 ///
 /// Type `k` chooses by `(n_ksa + κ·p_sa) / (n_ks + κ)`, where `p_sa` is the pooled policy and `κ` the
