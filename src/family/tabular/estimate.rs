@@ -17,7 +17,7 @@ const MOST_REWARDS: f64 = 4.0;
 /// An outcome's reward stands apart from the rest beyond this many squared standard errors.
 const APART: f64 = 9.0;
 /// The least chance that an action which has always done the same can do something else.
-const LEAST_CHANCINESS: f64 = 0.02;
+const LEAST_CHANCINESS: f64 = 0.01;
 
 /// A state and an action.
 #[derive(Clone, Copy, GetSize)]
@@ -88,7 +88,7 @@ impl Estimate {
             let may_end = self.branches[start..].iter().any(|branch| branch.next == 0);
             self.pairs.push(Pair { tries, reward: total * share, deviation: variance.sqrt() * share, end, allowed, may_end });
         }
-        self.chanciness = ((varied + 1.0) / (repeated + 2.0)).max(LEAST_CHANCINESS);
+        self.chanciness = ((varied + 0.25) / (repeated + 1.0)).max(LEAST_CHANCINESS);
     }
 
     pub fn branches_of(&self, pair: usize) -> &[Branch] {

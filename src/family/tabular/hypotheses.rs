@@ -10,7 +10,7 @@ use super::estimate::{Estimate, weighted_mean};
 use super::history::History;
 use super::plan::{Hope, Outlook, Plan};
 use super::prior::TabularPrior;
-use super::review::verdicts;
+use super::review::{Verdict, verdicts};
 use super::types::MAX_TYPES;
 use crate::codec::{Decoder, Encoder};
 use crate::error::{Result, check_all_finite, ensure};
@@ -29,6 +29,8 @@ const ASSURANCE: f64 = 30.0;
 const LEAST_SURPRISE: f64 = 0.02;
 /// An untried action is worth this share of the headroom more at the start of an episode than at its end.
 const URGENCY: f64 = 0.5;
+/// Imitating costs at least this share of what a venture does.
+const LEAST_IMITATION_COST: f64 = 0.25;
 /// The least headroom, so that a bound which was met by chance does not end all exploring.
 const LEAST_HEADROOM: f64 = 0.01;
 
@@ -91,7 +93,7 @@ impl Hypotheses {
         let spec = prior.spec;
         self.prospect = Prospect::new(spec, history, best);
         let Prospect { known, headroom, cost, .. } = self.prospect;
-        let odds = |headroom: f64| (headroom / (EVEN_PROMISE * cost)).min(1e9).powi(3);
+        let odds = |headroom: f64, cost: f64| (headroom / (EVEN_PROMISE * cost)).min(1e9).powi(3);
 
         let shares = &mut [0.0; MAX_TYPES + 1][..=self.kinds];
         shares[0] = (1.0 - prior.trust).max(1e-9).ln();
@@ -100,13 +102,16 @@ impl Hypotheses {
         }
         softmax(shares);
         let reference = shares[0].max(1e-100);
-        self.weights[0] = [reference, reference * odds(headroom) / (1.0 + history.ventures.count / PATIENCE)];
+        self.weights[0] = [reference, reference * odds(headroom, cost) / (1.0 + history.ventures.count / PATIENCE)];
 
         // The types that match share one assurance, which is that of the best match however rare its type.
         let verdicts = verdicts(prior, history, estimate, best, headroom);
         let judged = || shares[1..].iter().zip(&verdicts);
         let best_match = judged().map(|(_, verdict)| verdict.matches).fold(0.0, f64::max);
         let matched: f64 = judged().map(|(share, verdict)| share * verdict.matches).sum();
+        // Where most types turn out to do well, trying one more costs little.
+        let loss = |verdict: &Verdict| verdict.seen * verdict.shortfall.min(cost) + (1.0 - verdict.seen) * cost;
+        let imitation_cost = weighted_mean(judged().map(|(&share, verdict)| (share, loss(verdict)))).max(LEAST_IMITATION_COST * cost);
         // Experts cannot vouch against a gain that is small beside 1/β.
         let discernment = -(-prior.beta * headroom * (spec.max_return - spec.min_return)).exp_m1();
         let assurance = ASSURANCE * discernment * best_match * (1.0 - reference) / matched.max(1e-100);
@@ -115,7 +120,7 @@ impl Hypotheses {
             let assured = share * verdict.matches * assurance;
             // Its experts may begin where the agent does worse than elsewhere.
             let lag = verdict.best_return.map_or(0.0, |best_return| (known - best_return).max(0.0));
-            let hoped = share * verdict.promises * odds(headroom + lag);
+            let hoped = share * verdict.promises * odds(headroom + lag, imitation_cost);
             *weights = [assured * (1.0 - verdict.untried), assured * verdict.untried + hoped];
         }
     }

@@ -23,6 +23,9 @@ pub(super) struct Verdict {
     pub promises: f64,
     /// The share of its way that the agent has not tried.
     pub untried: f64,
+    /// That its return is known at all, and how far that is below the best known.
+    pub seen: f64,
+    pub shortfall: f64,
     /// The best known return from where its experts began, if the agent has been there.
     pub best_return: Option<f64>,
 }
@@ -126,14 +129,16 @@ impl Review {
     fn verdict(&self, experts: f64, consistency: f64, headroom: f64, least_unseen: f64) -> Verdict {
         let (shortfall, unseen, untried) = (self.shortfall(experts), self.unseen(), self.untried());
         // Experts who dither, or whose moves do not happen here, say little about this task.
-        let credit = consistency.powi(2) * (USUAL_SURPRISE - self.surprise).min(0.0).exp();
+        let credit = consistency * (USUAL_SURPRISE - self.surprise).min(0.0).exp();
         let variance = (NEAR * headroom).powi(2) + self.variance / (experts * experts);
         // A prize must first make up for what the tried steps are known to lose.
         let within_reach = (-shortfall * (1.0 - 2.0 * untried).max(0.0) / headroom).exp();
         Verdict {
-            matches: credit * (-0.5 * shortfall * shortfall / variance).exp() * (1.0 - unseen),
+            matches: credit * consistency * (-0.5 * shortfall * shortfall / variance).exp() * (1.0 - unseen),
             promises: credit * within_reach * unseen.max(least_unseen),
             untried,
+            seen: 1.0 - unseen,
+            shortfall,
             best_return: (self.known_starts > 0.0).then(|| self.best_return / self.known_starts),
         }
     }
