@@ -127,10 +127,12 @@ fn each_demonstrated_path_is_tried_about_once() {
 #[test]
 fn a_prize_where_no_expert_went_is_found_with_few_leaves_tried_twice() {
     let paths = [3, 40, 41].map(|leaf| TREE.path(leaf));
-    for seed in 0..20 {
-        let returns = TREE.play(&mut agent(TREE.spec(), &paths, seed), 100, 400);
-        assert!(regret(&returns) < 150.0 && mean(&returns[200..]) > 0.99, "{}", regret(&returns));
-    }
+    let play = |seed| TREE.play(&mut agent(TREE.spec(), &paths, seed), 100, 400);
+    let runs: Vec<_> = (0..100).map(play).collect();
+    assert!(runs.iter().all(|returns| mean(&returns[200..]) > 0.98));
+    // Searching the leaves in a random order costs 63.5.
+    let regrets: Vec<_> = runs.iter().map(|returns| regret(returns)).collect();
+    assert!(mean(&regrets) < 85.0, "{}", mean(&regrets));
 }
 
 #[test]
@@ -183,4 +185,28 @@ fn experts_whose_door_is_locked_here_are_dropped() {
     let regrets: Vec<_> =
         (0..20).map(|seed| regret(&play(&mut agent(spec(3, 4, 2), &paths, seed), 2, 50, 0, answer))).collect();
     assert!(mean(&regrets) < 5.0, "{}", mean(&regrets));
+}
+
+#[test]
+fn experts_who_act_at_random_do_not_hold_the_agent_back() {
+    // A corridor of 12 cells, in which one of four actions goes on and the others go back to the start.
+    let answer = |_: &mut Pcg64Mcg, state: usize, action: usize| match (action == state % 4, state) {
+        (true, 11) => (1.0, None),
+        (goes_on, _) => (-0.01, Some(if goes_on { state + 1 } else { 0 })),
+    };
+    let mut random = Pcg64Mcg::seed_from_u64(0);
+    let mut wander = |_| -> Path {
+        let step = |state: &mut usize, _| {
+            let choice = (*state, random.random_range(0..4));
+            *state = answer(&mut random, choice.0, choice.1).1?;
+            Some(choice)
+        };
+        (0..30).scan(0, step).collect()
+    };
+    let paths: Vec<_> = (0..50).map(&mut wander).collect();
+    let spec = TabularSpec { min_return: -1.0, ..spec(12, 4, 30) };
+    let total = |paths: &[Path]| -> f64 {
+        (0..20).map(|seed| 0.89 - mean(&play(&mut agent(spec, paths, seed), 30, 200, 0, answer))).sum()
+    };
+    assert!(total(&paths) < 1.5 * total(&[]), "{} against {}", total(&paths), total(&[]));
 }

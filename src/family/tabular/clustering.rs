@@ -1,5 +1,7 @@
 //! Sorts whole demonstrations into types, within each of which the experts agree.
 
+use std::ops::Range;
+
 use foldhash::fast::FixedState;
 use hashbrown::HashMap;
 
@@ -16,8 +18,8 @@ pub(super) const BLENDINGS: [f64; 6] = [1e-5, 1e-2, 0.3, 2.0, 10.0, 100.0];
 const SEED_STEPS: usize = 50_000;
 /// Passes in which each demonstration may change its type.
 const PASSES: usize = 3;
-/// Demonstrations in one parallel task.
-pub(super) const BLOCK: usize = 64;
+/// Steps in one parallel task.
+const BLOCK_STEPS: usize = 1 << 15;
 
 pub(super) struct Clusters {
     pub tallies: Vec<Tally>,
@@ -29,8 +31,7 @@ pub(super) struct Clusters {
 
 /// The finest partition that has at most [`MAX_TYPES`] types.
 pub(super) fn cluster(demos: &Demonstrations, actions: usize, run: &FitRun) -> Result<Clusters> {
-    let steps: usize = demos.episodes().map(|episode| episode.len()).sum();
-    let stride = steps.div_ceil(SEED_STEPS).min(demos.distinct().div_ceil(4 * MAX_TYPES));
+    let stride = steps(demos).div_ceil(SEED_STEPS).min(demos.distinct().div_ceil(4 * MAX_TYPES));
     let mut order = memory::collect(0..demos.distinct())?;
     order.sort_unstable_by_key(|&index| (std::cmp::Reverse(demos.episode(index).count() as u32), index));
     let seeds = memory::collect(order.iter().step_by(stride).map(|&index| demos.episode(index)))?;
@@ -45,66 +46,79 @@ pub(super) fn cluster(demos: &Demonstrations, actions: usize, run: &FitRun) -> R
     }
     let blending = partition.best_blending(&seeds, &seed_kinds, &run.stage(0.3, 0.4))?;
 
-    let blocks = parallel::map(&run.stage(0.4, 0.9), parallel::blocks(order.len(), BLOCK), |block| {
-        memory::collect(block.map(|rank| match rank % stride {
-            0 => seed_kinds[rank / stride],
-            _ => partition.likeliest(demos.episode(order[rank])).0,
-        }))
+    // Types that have members are numbered from 0.
+    let numbers: [usize; MAX_TYPES] =
+        std::array::from_fn(|kind| partition.sizes[..kind].iter().filter(|&&size| size > 0).count());
+    let blocks = parallel::map(&run.stage(0.4, 0.9), blocks(demos), |block| {
+        let mut tallies = Vec::new();
+        for rank in block {
+            let episode = demos.episode(order[rank]);
+            let kind = if rank % stride == 0 { seed_kinds[rank / stride] } else { partition.likeliest(episode).0 };
+            memory::reserve(&mut tallies, episode.len())?;
+            tallies.extend(transitions(episode, numbers[kind]));
+        }
+        merge_transitions(&mut tallies);
+        memory::copied(&tallies)
     })?;
-    let members = order.iter().map(|&index| demos.episode(index)).zip(blocks.into_iter().flatten());
-    tabulate(members, &partition.sizes, steps, blending)
+    let mut tallies = memory::with_capacity(blocks.iter().map(Vec::len).sum())?;
+    tallies.extend(blocks.into_iter().flatten());
+    merge_transitions(&mut tallies);
+    merge(
+        &mut tallies,
+        |_| 0,
+        |from, into| (into.arrivals, into.next) = (into.arrivals, into.next).max((from.arrivals, from.next)),
+    );
+
+    let mut sizes = memory::filled(partition.sizes.iter().filter(|&&size| size > 0).count(), 0)?;
+    tallies.iter().for_each(|tally| sizes[tally.kind as usize] += tally.firsts);
+    Ok(Clusters { tallies: memory::copied(&tallies)?, sizes, blending })
 }
 
-/// Counts the members' choices, and numbers the types that have any from 0.
-fn tabulate<'a>(
-    members: impl Iterator<Item = (Episode<'a>, usize)>,
-    seed_sizes: &[u32],
-    steps: usize,
-    blending: f64,
-) -> Result<Clusters> {
-    let used_before = |kind: usize| seed_sizes[..kind].iter().filter(|&&size| size > 0).count();
-    let mut sizes = memory::filled(used_before(MAX_TYPES), 0)?;
-    let mut tallies = memory::with_capacity(steps)?;
-    for (episode, kind) in members {
-        let (kind, count) = (used_before(kind), episode.count() as u32);
-        sizes[kind] += count;
-        tallies.extend(episode.decisions().enumerate().map(|(time, decision)| {
-            let next = episode.next_observation(time).map(|next| next.state() as u32);
-            Tally {
-                state: decision.observation.state() as u32,
-                kind: kind as u32,
-                action: decision.action as u32,
-                count,
-                firsts: if time == 0 { count } else { 0 },
-                lasts: if time + 1 == episode.len() { count } else { 0 },
-                next: next.unwrap_or(0),
-                arrivals: if next.is_some() { count } else { 0 },
-            }
-        }));
-    }
-    // Merge equal transitions, and then the transitions of each choice.
+fn steps(demos: &Demonstrations) -> usize {
+    demos.episodes().map(|episode| episode.len()).sum()
+}
+
+/// Cuts the demonstrations into tasks of about [`BLOCK_STEPS`].
+pub(super) fn blocks(demos: &Demonstrations) -> impl ExactSizeIterator<Item = Range<usize>> + Send {
+    parallel::blocks(demos.distinct(), BLOCK_STEPS * demos.distinct() / steps(demos))
+}
+
+/// A tally for each step of a demonstration.
+fn transitions(episode: Episode, kind: usize) -> impl Iterator<Item = Tally> {
+    let count = episode.count() as u32;
+    episode.decisions().enumerate().map(move |(time, decision)| {
+        let next = episode.next_observation(time).map(|next| next.state() as u32);
+        Tally {
+            state: decision.observation.state() as u32,
+            kind: kind as u32,
+            action: decision.action as u32,
+            count,
+            firsts: if time == 0 { count } else { 0 },
+            lasts: if time + 1 == episode.len() { count } else { 0 },
+            next: next.unwrap_or(0),
+            arrivals: if next.is_some() { count } else { 0 },
+        }
+    })
+}
+
+/// Leaves one tally for each choice and next state, in order.
+fn merge_transitions(tallies: &mut Vec<Tally>) {
     tallies.sort_unstable_by_key(|tally| (tally.key(), tally.next));
-    let absorb = |into: &mut Tally, from: &Tally| {
-        (into.count, into.firsts, into.lasts) =
-            (into.count + from.count, into.firsts + from.firsts, into.lasts + from.lasts);
-    };
+    merge(tallies, |tally| tally.next, |from, into| into.arrivals += from.arrivals);
+}
+
+/// Adds up neighbours that have the same key and the same `part`. `arrivals` merges what followed them.
+fn merge(tallies: &mut Vec<Tally>, part: fn(&Tally) -> u32, arrivals: fn(&Tally, &mut Tally)) {
     tallies.dedup_by(|from, into| {
-        let same = (from.key(), from.next) == (into.key(), into.next);
+        let same = (from.key(), part(from)) == (into.key(), part(into));
         if same {
-            absorb(into, from);
-            into.arrivals += from.arrivals;
+            into.count += from.count;
+            into.firsts += from.firsts;
+            into.lasts += from.lasts;
+            arrivals(from, into);
         }
         same
     });
-    tallies.dedup_by(|from, into| {
-        let same = from.key() == into.key();
-        if same {
-            absorb(into, from);
-            (into.arrivals, into.next) = (into.arrivals, into.next).max((from.arrivals, from.next));
-        }
-        same
-    });
-    Ok(Clusters { tallies: memory::copied(&tallies)?, sizes, blending })
 }
 
 /// Types that demonstrations can join and leave, as in a Chinese restaurant process.

@@ -86,7 +86,14 @@ impl Estimate {
             let share = if tries > 0.0 { 1.0 / tries } else { 0.0 };
             let (end, allowed) = (self.branches.len() as u32, history.allows(pair));
             let may_end = self.branches[start..].iter().any(|branch| branch.next == 0);
-            self.pairs.push(Pair { tries, reward: total * share, deviation: variance.sqrt() * share, end, allowed, may_end });
+            self.pairs.push(Pair {
+                tries,
+                reward: total * share,
+                deviation: variance.sqrt() * share,
+                end,
+                allowed,
+                may_end,
+            });
         }
         self.chanciness = ((varied + 0.25) / (repeated + 1.0)).max(LEAST_CHANCINESS);
     }

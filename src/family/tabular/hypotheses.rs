@@ -111,7 +111,8 @@ impl Hypotheses {
         let matched: f64 = judged().map(|(share, verdict)| share * verdict.matches).sum();
         // Where most types turn out to do well, trying one more costs little.
         let loss = |verdict: &Verdict| verdict.seen * verdict.shortfall.min(cost) + (1.0 - verdict.seen) * cost;
-        let imitation_cost = weighted_mean(judged().map(|(&share, verdict)| (share, loss(verdict)))).max(LEAST_IMITATION_COST * cost);
+        let imitation_cost =
+            weighted_mean(judged().map(|(&share, verdict)| (share, loss(verdict)))).max(LEAST_IMITATION_COST * cost);
         // Experts cannot vouch against a gain that is small beside 1/β.
         let discernment = -(-prior.beta * headroom * (spec.max_return - spec.min_return)).exp_m1();
         let assurance = ASSURANCE * discernment * best_match * (1.0 - reference) / matched.max(1e-100);
@@ -128,7 +129,8 @@ impl Hypotheses {
     /// The type whose experts had this task, if any did, and whether a better return is still to be found.
     pub fn draw(&self, generator: &mut Generator) -> (Option<usize>, Outlook) {
         let index = categorical(generator, self.weights(), self.weights().iter().sum());
-        let outlook = if index % 2 == 1 { Outlook::Hopeful(self.prospect.draw_hope(generator)) } else { Outlook::Settled };
+        let outlook =
+            if index % 2 == 1 { Outlook::Hopeful(self.prospect.draw_hope(generator)) } else { Outlook::Settled };
         ((index / 2).checked_sub(1), outlook)
     }
 

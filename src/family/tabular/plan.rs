@@ -227,7 +227,8 @@ impl Plan {
                 *value = larger(*value, if offer.holds(time) { untried } else { f64::MIN });
             }
             let limit = TOLERANCE / time as f64;
-            if is_stationary && now.iter().zip(later).take(width - 1).all(|(now, later)| (now - *later).abs() <= limit) {
+            if is_stationary && now.iter().zip(later).take(width - 1).all(|(now, later)| (now - *later).abs() <= limit)
+            {
                 break;
             }
         }
@@ -259,7 +260,10 @@ impl Plan {
 
     /// The best return from a node at time 0.
     pub fn value(&self, node: usize) -> f64 {
-        self.action_values(node, 0).filter(|&value| value > f64::MIN).reduce(larger).unwrap_or(self.unseen.at(0, self.spec.horizon))
+        self.action_values(node, 0)
+            .filter(|&value| value > f64::MIN)
+            .reduce(larger)
+            .unwrap_or(self.unseen.at(0, self.spec.horizon))
     }
 }
 

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use get_size2::GetSize;
 
 use super::agent::TabularAgent;
-use super::clustering::{BLENDINGS, BLOCK, Clusters, cluster};
+use super::clustering::{BLENDINGS, Clusters, blocks, cluster};
 use super::types::{Likelihood, MAX_TYPES, Tally, at_state, consistencies};
 use super::{NAME, TabularSpec};
 use crate::codec::{Decoder, Encoder};
@@ -38,7 +38,16 @@ pub(super) struct TabularPrior {
 impl TabularPrior {
     pub fn reference(spec: TabularSpec) -> Self {
         let (weights, sizes, tallies) = Default::default();
-        Self { spec, trust: 0.0, beta: f64::INFINITY, blending: BLENDINGS[0], weights, sizes, tallies, consistencies: [0.0; MAX_TYPES] }
+        Self {
+            spec,
+            trust: 0.0,
+            beta: f64::INFINITY,
+            blending: BLENDINGS[0],
+            weights,
+            sizes,
+            tallies,
+            consistencies: [0.0; MAX_TYPES],
+        }
     }
 
     pub fn fit(spec: TabularSpec, demos: &Demonstrations, run: &FitRun) -> Result<(Self, FitReport)> {
@@ -118,7 +127,7 @@ impl TabularPrior {
 impl Prior for TabularPrior {
     fn score(&self, demos: &Demonstrations, run: &FitRun) -> Result<f64> {
         let log_weights = memory::collect(self.weights.iter().map(|weight| weight.ln()))?;
-        let blocks = parallel::map(run, parallel::blocks(demos.distinct(), BLOCK), |block| {
+        let blocks = parallel::map(run, blocks(demos), |block| {
             let scores = &mut [0.0; MAX_TYPES][..log_weights.len()];
             let score = |index| {
                 let episode = demos.episode(index);

@@ -145,7 +145,13 @@ impl Review {
 }
 
 /// Judges each type. `best` is the solved mean of the posterior.
-pub(super) fn verdicts(prior: &TabularPrior, history: &History, estimate: &Estimate, best: &Plan, headroom: f64) -> [Verdict; MAX_TYPES] {
+pub(super) fn verdicts(
+    prior: &TabularPrior,
+    history: &History,
+    estimate: &Estimate,
+    best: &Plan,
+    headroom: f64,
+) -> [Verdict; MAX_TYPES] {
     let mut reviews = [Review::default(); MAX_TYPES];
     for tally in &prior.tallies {
         reviews[tally.kind as usize].add(tally, history, estimate, best, prior.spec.actions);

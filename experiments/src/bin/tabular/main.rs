@@ -25,6 +25,7 @@ enum Study {
     Crossings,
     LakePomdp,
     LakeMdp,
+    Speed,
 }
 
 /// Writes the tabular family's tables and learning curves.
@@ -67,6 +68,7 @@ fn main() -> Result<()> {
             Study::Relabelled => tables.push(regret::relabelled(arguments)?),
             Study::Misled => tables.push(regret::misled(arguments)?),
             Study::WideBounds => tables.push(regret::wide_bounds(arguments)?),
+            Study::Speed => tables.push(regret::speed(arguments)?),
             Study::Rooms => tables.push(regret::rooms(arguments)?),
             Study::Crossings => tables.push(regret::crossings(arguments)?),
             Study::LakePomdp => tables.extend(lake::frozen_lake(arguments, View::Pomdp)?),

@@ -1,10 +1,12 @@
 //! Regret on Deep Sea, Rooms and Crossings.
 
+use std::time::Instant;
+
 use anyhow::Result;
 use experiments::environments::crossings::Crossings;
 use experiments::environments::deep_sea::{self, Goals, SIZE};
 use experiments::environments::rooms::Rooms;
-use experiments::environments::{Dimensions, Environment, Logs, Random, Relabelled, play_episode};
+use experiments::environments::{Dimensions, Environment, Logs, Random, Relabelled, play_episode, train_for_steps};
 use experiments::plot::{self, Curve};
 use experiments::runner;
 use experiments::statistics::Estimate;
@@ -115,6 +117,26 @@ pub fn deep_sea(arguments: &Arguments) -> Result<Table> {
     }
     let mut table = table(arguments, "Deep Sea", &columns);
     deep_sea::PAPER_REGRETS.iter().for_each(|(label, regrets)| table.row(format!("Paper: {label}"), regrets));
+    Ok(table)
+}
+
+/// Times whole tasks, one at a time, from the logs in memory to the last step.
+pub fn speed(arguments: &Arguments) -> Result<Table> {
+    let mut table = Table::new("Seconds for a Deep Sea task, fit included", ["goals", "median", "slowest"]);
+    for goals in Goals::ALL {
+        let mut seconds = Vec::new();
+        for seed in arguments.seeds() {
+            let random = &mut crate::task_generator(seed);
+            let (mut task, logs) = (goals.draw(SIZE, random), goals.logs(SIZE, deep_sea::EXPERTS, random));
+            let started = Instant::now();
+            let mut learner = Method::MaxEntropy.learner(task.dimensions(), &logs, seed)?;
+            train_for_steps(&mut task, &mut *learner, random, deep_sea::EPISODES * SIZE)?;
+            seconds.push(started.elapsed().as_secs_f64());
+        }
+        seconds.sort_by(f64::total_cmp);
+        table
+            .row(goals.label(SIZE), [seconds.len() / 2, seconds.len() - 1].map(|rank| format!("{:.3}", seconds[rank])));
+    }
     Ok(table)
 }
 
