@@ -22,12 +22,11 @@ fn regret(mdps: &Mdps, options: &AgentOptions, tasks: usize, episodes: usize) ->
     let mut total = 0.0;
     for task in 0..tasks {
         let truth = task % mdps.list.len();
-        let values = &mdps.list[truth].solve(mdps.horizon)[0];
-        let optimum: f64 =
-            values.iter().zip(&mdps.list[truth].starts).map(|(values, start)| start * best(values)).sum();
+        let values = mdps.list[truth].solve(mdps.horizon);
         let mut agent = Agent::new(&prior, task as u64, options).unwrap();
         let (mut policy, mut random) = (Policy::new(&agent).unwrap(), Random::seed_from_u64(!task as u64));
-        total += (0..episodes).map(|_| optimum - mdps.play(truth, &mut agent, &mut policy, &mut random)).sum::<f64>();
+        total +=
+            (0..episodes).map(|_| mdps.play(truth, &mut agent, &mut policy, &mut random).regret(&values)).sum::<f64>();
     }
     total / tasks as f64
 }

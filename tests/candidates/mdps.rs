@@ -89,24 +89,45 @@ impl Mdp {
 
     /// One episode of an expert who knows the MDP's `values`.
     pub fn demonstrate(&self, values: &ActionValues, beta: f64, random: &mut Random) -> Path {
+        self.walk(values.len(), random, |time, state, random| {
+            let action = draw(choice_chances(&values[time][state], beta).into_iter(), random);
+            (action, self.step(state, action, random).next)
+        })
+    }
+
+    /// One episode. `advance` turns a time and a state into an action and the next state.
+    fn walk(
+        &self,
+        horizon: usize,
+        random: &mut Random,
+        mut advance: impl FnMut(usize, usize, &mut Random) -> (usize, usize),
+    ) -> Path {
         let mut path = Path { states: vec![self.start(random)], actions: Vec::new() };
-        for (time, values) in values.iter().enumerate() {
-            let state = path.states[time];
-            if self.terminals[state] {
+        for time in 0..horizon {
+            if self.terminals[path.states[time]] {
                 break;
             }
-            path.actions.push(draw(choice_chances(&values[state], beta).into_iter(), random));
-            path.states.push(self.step(state, path.actions[time], random).next);
+            let (action, next) = advance(time, path.states[time], random);
+            path.actions.push(action);
+            path.states.push(next);
         }
         path
     }
 }
 
-/// A demonstration. It has one state more than actions, unless its last state went unrecorded.
+/// An episode. It has one state more than actions, unless its last state went unrecorded.
 #[derive(Clone, Debug)]
 pub struct Path {
     pub states: Vec<usize>,
     pub actions: Vec<usize>,
+}
+
+impl Path {
+    /// The sum of `V* − Q*` along the path, whose mean is the episode's regret.
+    pub fn regret(&self, values: &ActionValues) -> f64 {
+        let steps = values.iter().zip(&self.states).zip(&self.actions);
+        steps.map(|((values, &state), &action)| best(&values[state]) - values[state][action]).sum()
+    }
 }
 
 /// The paths' actions, episodes and observations, with a row for each state.
@@ -211,12 +232,11 @@ impl Mdps {
         }
     }
 
-    /// Plays an episode in candidate `truth`, learning from each step. Returns the sum of its mean rewards.
-    pub fn play(&self, truth: usize, agent: &mut Agent, policy: &mut Policy, random: &mut Random) -> f64 {
+    /// Plays an episode in candidate `truth`, learning from each step.
+    pub fn play(&self, truth: usize, agent: &mut Agent, policy: &mut Policy, random: &mut Random) -> Path {
         let mdp = &self.list[truth];
-        let (mut state, mut total) = (mdp.start(random), 0.0);
         agent.sample_policy(policy).unwrap();
-        for time in 0..self.horizon {
+        mdp.walk(self.horizon, random, |time, state, random| {
             let values = [state as f64];
             let observation = Observation { time, ..Observation::new(&values) };
             let action = policy.act(&observation).unwrap();
@@ -226,11 +246,7 @@ impl Mdps {
             agent
                 .update(&Step { observation, action, reward, next_observation, terminated, ..Step::default() })
                 .unwrap();
-            (state, total) = (next, total + mean);
-            if terminated {
-                break;
-            }
-        }
-        total
+            (action, next)
+        })
     }
 }
