@@ -8,6 +8,7 @@ use std::hash::Hash;
 use std::ops::Range;
 
 use fearless_simd::prelude::*;
+use fearless_simd::{f32x16, f64x8};
 use fearless_simd_macros::simd;
 use foldhash::fast::FixedState;
 
@@ -181,20 +182,21 @@ fn add_up<S: Simd>(
     episodes: &[(Range<usize>, f64)],
     parts: &mut [Part],
 ) {
-    use fearless_simd::{f32x16, f64x8};
+    let widened = |row: &[f32; TILE]| {
+        let (first, second) = f32x16::from_slice(simd, &row[..LANES]).widen();
+        let (third, fourth) = f32x16::from_slice(simd, &row[LANES..]).widen();
+        [first, second, third, fourth]
+    };
     for ((range, shared), part) in episodes.iter().zip(parts) {
-        let mut sums = [[f64x8::splat(simd, 0.0); 2]; TILE / LANES];
+        let mut sums = [f64x8::splat(simd, 0.0); 4];
         for &index in &indices[range.clone()] {
-            for (sums, factors) in sums.iter_mut().zip(table[index as usize].chunks_exact(LANES)) {
-                let (low, high) = f32x16::from_slice(simd, factors).widen();
-                *sums = [sums[0] + low, sums[1] + high];
-            }
+            let terms = widened(&table[index as usize]);
+            sums = [sums[0] + terms[0], sums[1] + terms[1], sums[2] + terms[2], sums[3] + terms[3]];
         }
-        let peak = sums[0][0].max(sums[0][1]).max(sums[1][0].max(sums[1][1])).reduce_max();
+        let peak = sums[0].max(sums[1]).max(sums[2].max(sums[3])).reduce_max();
         let shift = peak.max(f64::MIN);
-        for ([low, high], rest) in sums.into_iter().zip(part.rest.chunks_exact_mut(LANES)) {
-            (low - shift).narrow(high - shift).store_slice(rest);
-        }
+        (sums[0] - shift).narrow(sums[1] - shift).store_slice(&mut part.rest[..LANES]);
+        (sums[2] - shift).narrow(sums[3] - shift).store_slice(&mut part.rest[LANES..]);
         part.peak = peak + shared;
     }
 }
