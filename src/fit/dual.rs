@@ -4,13 +4,15 @@
 //! `φ(α) = −ln E_μ0[exp(αᵀm)] + λ Σ p_i ln α_i`. The prior is `μ ∝ μ0 · exp(αᵀm)`, and it is
 //! optimal exactly when `α_i · E_μ[m_i] = λ p_i`. The residual is the largest relative error in that.
 
+use super::curvature::{Change, Curvature};
 use super::{FitRun, Likelihoods};
 use crate::error::Result;
 use crate::math::slices::{add_scaled, dot, softmax};
 use crate::memory::{collect, copied, filled};
 
 const MAX_NEWTON_STEPS: u64 = 300;
-const MAX_CONJUGATE_STEPS: usize = 500;
+/// Once a Newton step takes this many passes over the matrix, it pays to thin the matrix first.
+const WORTH_THINNING: usize = 8;
 /// The ratio between successive values of `λ`; each solution starts the next.
 pub(super) const PATH_RATIO: f64 = 3.0;
 /// Enough for a solution that is only scored.
@@ -34,8 +36,8 @@ pub(super) struct Dual<'a> {
     shares: Vec<f64>,
     /// The solution before this one, as `λ` and `α`, for extrapolation.
     previous: (f64, Vec<f64>),
-    /// How the gradient over the diagonal would move the atoms' exponents.
-    gradient_shifts: Vec<f64>,
+    /// The conjugate-gradient iterations of the latest Newton step.
+    latest_passes: usize,
     pub lambda: f64,
     pub multipliers: Vec<f64>,
     /// `ln μ` and `μ`.
@@ -45,27 +47,6 @@ pub(super) struct Dual<'a> {
     pub marginals: Vec<f64>,
     pub residual: f64,
     pub iterations: u64,
-}
-
-/// A change in the multipliers, with the change that it makes in the atoms' exponents, `αᵀm`.
-struct Change {
-    multipliers: Vec<f64>,
-    shifts: Vec<f64>,
-}
-
-impl Change {
-    fn zero_like(other: &Self) -> Result<Self> {
-        Ok(Self { multipliers: filled(other.multipliers.len(), 0.0)?, shifts: filled(other.shifts.len(), 0.0)? })
-    }
-
-    fn add_scaled(&mut self, factor: f64, other: &Self) {
-        add_scaled(&mut self.multipliers, factor, &other.multipliers);
-        add_scaled(&mut self.shifts, factor, &other.shifts);
-    }
-
-    fn scale(&mut self, factor: f64) {
-        [&mut self.multipliers, &mut self.shifts].into_iter().flatten().for_each(|value| *value *= factor);
-    }
 }
 
 impl<'a> Dual<'a> {
@@ -84,7 +65,7 @@ impl<'a> Dual<'a> {
             log_reference,
             sharpness: 1.0,
             previous: (0.0, Vec::new()),
-            gradient_shifts: Vec::new(),
+            latest_passes: 0,
             lambda: 0.0,
             multipliers: filled(counts.len(), 0.0)?,
             shares: counts,
@@ -179,7 +160,8 @@ impl<'a> Dual<'a> {
             let (direction, slope) = self.newton_direction(run)?;
             let Some(step) = self.step_length(&direction, slope)? else { break };
             add_scaled(&mut self.multipliers, step, &direction.multipliers);
-            self.evaluate(run)?;
+            add_scaled(&mut self.log_weights, step, &direction.shifts);
+            self.weigh(run)?;
             self.iterations += 1;
         }
         Ok(())
@@ -189,14 +171,16 @@ impl<'a> Dual<'a> {
     fn evaluate(&mut self, run: &FitRun) -> Result<()> {
         self.log_weights = self.likelihoods.combine(run, &self.multipliers)?;
         add_scaled(&mut self.log_weights, self.sharpness, self.log_reference);
+        self.weigh(run)
+    }
+
+    /// Normalises the log-weights, and computes the rest from them.
+    fn weigh(&mut self, run: &FitRun) -> Result<()> {
         self.weights.copy_from_slice(&self.log_weights);
         let log_partition = softmax(&mut self.weights);
         self.log_weights.iter_mut().for_each(|log_weight| *log_weight -= log_partition);
         self.weights.iter_mut().for_each(|weight| *weight = if *weight < NEGLIGIBLE { 0.0 } else { *weight });
-        (self.marginals, self.gradient_shifts) = self.likelihoods.sweep(run, &self.weights, |index, marginal| {
-            let (slope, reach) = self.slope_and_reach(index, marginal);
-            slope * reach
-        })?;
+        self.marginals = self.likelihoods.marginals(run, &self.weights)?;
         let errors = (self.shares.iter().zip(&self.multipliers).zip(&self.marginals))
             .filter(|((share, _), _)| **share > 0.0)
             .map(|((share, multiplier), marginal)| (multiplier * marginal / (self.lambda * share) - 1.0).abs());
@@ -205,7 +189,6 @@ impl<'a> Dual<'a> {
     }
 
     /// `∂φ/∂α_i`, and one over the diagonal part of its curvature. Both are 0 for a held-out demonstration.
-    #[inline(always)]
     fn slope_and_reach(&self, index: usize, marginal: f64) -> (f64, f64) {
         if self.shares[index] == 0.0 {
             return (0.0, 0.0);
@@ -215,50 +198,17 @@ impl<'a> Dual<'a> {
         (wanted - marginal, self.multipliers[index] / marginal.max(wanted))
     }
 
-    /// Solves `(diagonal + Cov_μ[m]) · direction = gradient` by conjugate gradients, preconditioned by the diagonal.
-    /// Also returns the slope of `φ` along it.
-    ///
-    /// Every vector carries its shifts along, so that an iteration needs one pass over the matrix and not two.
-    fn newton_direction(&self, run: &FitRun) -> Result<(Change, f64)> {
-        let terms = collect(self.marginals.iter().enumerate().map(|(index, &at)| self.slope_and_reach(index, at)))?;
-        let (gradient, reaches) =
-            (collect(terms.iter().map(|term| term.0))?, collect(terms.iter().map(|term| term.1))?);
-        let diagonal = collect(reaches.iter().map(|&reach| if reach > 0.0 { 1.0 / reach } else { 0.0 }))?;
-        let size_of = |change: &Change| -> f64 {
-            change.multipliers.iter().zip(&diagonal).map(|(value, scale)| value * scale * value).sum()
-        };
-        let mut remainder = Change {
-            multipliers: collect(terms.iter().map(|(slope, reach)| slope * reach))?,
-            shifts: copied(&self.gradient_shifts)?,
-        };
-        let (mut direction, mut search) = (Change::zero_like(&remainder)?, Change::zero_like(&remainder)?);
-        let (mut size, mut carried) = (size_of(&remainder), 0.0);
-        let goal = size * self.residual.clamp(1e-6, 1e-2);
-        for _ in 0..MAX_CONJUGATE_STEPS {
-            search.scale(carried);
-            search.add_scaled(1.0, &remainder);
-            let mean = dot(&search.shifts, &self.weights);
-            let flows =
-                collect(search.shifts.iter().zip(&self.weights).map(|(shift, weight)| (shift - mean) * weight))?;
-            let (mut multipliers, shifts) = self.likelihoods.sweep(run, &flows, |index, flow| flow * reaches[index])?;
-            multipliers.iter_mut().zip(&reaches).for_each(|(flow, reach)| *flow *= reach);
-
-            let variance: f64 = flows.iter().zip(&search.shifts).map(|(flow, shift)| flow * (shift - mean)).sum();
-            let step = size / (size_of(&search) + variance);
-            if !step.is_finite() {
-                break;
-            }
-            direction.add_scaled(step, &search);
-            remainder.add_scaled(-step, &search);
-            remainder.add_scaled(-step, &Change { multipliers, shifts });
-            let next_size = size_of(&remainder);
-            if next_size <= goal {
-                break;
-            }
-            (size, carried) = (next_size, next_size / size);
-        }
-        let slope = dot(&gradient, &direction.multipliers);
-        Ok((direction, slope))
+    /// The Newton step, and the slope of `φ` along it.
+    fn newton_direction(&mut self, run: &FitRun) -> Result<(Change, f64)> {
+        let terms = self.marginals.iter().enumerate().map(|(index, &marginal)| self.slope_and_reach(index, marginal));
+        let (gradient, reaches) = (collect(terms.clone().map(|term| term.0))?, collect(terms.map(|term| term.1))?);
+        let whole = Curvature { likelihoods: self.likelihoods, weights: &self.weights, reaches: &reaches };
+        let thinned = if self.latest_passes >= WORTH_THINNING { whole.thinned(run)? } else { None };
+        let curvature = Curvature { likelihoods: thinned.as_ref().unwrap_or(self.likelihoods), ..whole };
+        let (direction, passes) = curvature.solve(run, &gradient, self.residual.clamp(1e-6, 1e-2))?;
+        self.latest_passes = passes;
+        let slope = dot(&gradient, &direction);
+        Ok((Change::new(run, self.likelihoods, direction)?, slope))
     }
 
     /// Backtracks until `φ` rises by a share of what its `slope` promises.

@@ -7,6 +7,7 @@
 //! [`normal_mixture`], so that an agent need not keep them.
 
 pub(crate) mod compression;
+mod curvature;
 mod dual;
 mod likelihoods;
 pub(crate) mod max_entropy;

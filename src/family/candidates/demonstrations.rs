@@ -24,6 +24,8 @@ use crate::memory::{collect, filled, push, with_capacity};
 const TILE: usize = 2 * LANES;
 /// The factors that one task adds up, unless its table is too large to repay making for so few.
 const TASK_FACTORS: usize = 1 << 20;
+/// Situations lie far apart in memory, so this many are fetched at once before any is worked on.
+const FETCHED_TOGETHER: usize = 16;
 
 /// The demonstrations, as indices into a table of distinct factors.
 pub(super) struct Factors<'a> {
@@ -164,11 +166,14 @@ fn tabulate<S: Simd>(simd: S, factors: &Factors, first: usize, sharpness: f32, t
     for &(column, index) in &factors.columns {
         column.visit(first, &mut table[index as usize], |factor, value| *factor = value as f32);
     }
-    for Situation { gaps, choices } in &factors.situations {
-        for lane in (0..TILE).step_by(LANES) {
-            let expert = Expert::new(simd, gaps, first + lane, sharpness);
-            for &(action, index) in choices {
-                expert.log_choice(action).store_slice(&mut table[index as usize][lane..lane + LANES]);
+    for situations in factors.situations.chunks(FETCHED_TOGETHER) {
+        situations.iter().for_each(|situation| situation.gaps.fetch(first..first + TILE));
+        for Situation { gaps, choices } in situations {
+            for lane in [0, LANES] {
+                let expert = Expert::new(simd, gaps, first + lane, sharpness);
+                for &(action, index) in choices {
+                    expert.log_choice(action).store_slice(&mut table[index as usize][lane..lane + LANES]);
+                }
             }
         }
     }

@@ -12,7 +12,7 @@ use crate::math::slices::max;
 use crate::memory::{collect, copied, filled};
 
 /// The certified distance of free weights from the best, in mean log-likelihood.
-const TOLERANCE: f64 = 1e-6;
+const TOLERANCE: f64 = 1e-4;
 /// Experts count as optimal unless a finite `β` gains this much log-likelihood: a likelihood-ratio test at about 2%.
 const SIGNIFICANT_GAIN: f64 = 2.0;
 /// The error in a mean log-likelihood of the profile.

@@ -1,5 +1,8 @@
 //! What the candidates make of one observation: their best actions, and how an expert would choose.
 
+use std::hint::black_box;
+use std::ops::Range;
+
 use fearless_simd::f32x16;
 use fearless_simd::prelude::*;
 use fearless_simd_macros::simd;
@@ -32,6 +35,15 @@ impl<'a> Gaps<'a> {
     pub fn allowed(&self) -> impl Iterator<Item = (usize, &'a [f32])> {
         let choice = self.choice;
         self.values.chunks_exact(self.candidates).enumerate().filter(move |&(action, _)| choice.allows(action))
+    }
+
+    /// Brings the gaps of a range of candidates into the cache.
+    #[inline(always)]
+    pub fn fetch(&self, Range { start, end }: Range<usize>) {
+        let last = end.min(self.candidates) - 1;
+        for (_, row) in self.allowed() {
+            black_box([row[start], row[start.midpoint(last)], row[last]]);
+        }
     }
 
     #[inline]

@@ -107,6 +107,31 @@ impl Likelihoods {
         Ok((total / experts, gradient))
     }
 
+    /// Only the entries whose product with their atom's `scale` passes their row's `threshold`; `None` if a pass
+    /// over those would not be much quicker.
+    pub(super) fn thinned(
+        &self,
+        run: &FitRun,
+        scales: &[f64],
+        threshold: impl Fn(usize) -> f64 + Sync,
+    ) -> Result<Option<Self>> {
+        let mut bars = memory::filled(self.atoms().next_multiple_of(row::PADDING), f32::MAX)?;
+        bars.iter_mut().zip(scales).for_each(|(bars, scale)| *bars = scale.recip() as f32);
+        let thin = |index: usize| self.rows[index].thinned(&bars, threshold(index) as f32);
+        let (mut before, mut after) = (0, 0);
+        for index in (0..self.rows.len()).step_by(1 + self.rows.len() / 64) {
+            (before, after) = (before + self.rows[index].cost(), after + thin(index)?.cost());
+        }
+        if 3 * after > 2 * before {
+            return Ok(None);
+        }
+        let blocks = self.blocks.iter().cloned();
+        let blocks = parallel::map(&run.stage(0.0, 0.0), blocks, |block| block.map(thin).collect::<Result<Vec<_>>>())?;
+        let mut rows = memory::with_capacity(self.rows.len())?;
+        rows.extend(blocks.into_iter().flatten());
+        Ok(Some(Self::new(memory::copied(&self.log_reference)?, rows)))
+    }
+
     /// [`Self::marginals`], and [`Self::combine`] with the `factor` of each row's index and marginal.
     ///
     /// A large matrix is read from memory once for both.

@@ -2,6 +2,7 @@
 
 use std::array;
 
+use fearless_simd::f32x16;
 use fearless_simd::prelude::*;
 use fearless_simd_macros::simd;
 
@@ -47,6 +48,19 @@ impl Row {
         Self { count, log_scale: 0.0, entries: Entries::Sparse(vec![(atom as u32, 1.0)]) }
     }
 
+    /// Only the entries above `factor` times their atom's bar. The bars are padded.
+    pub(super) fn thinned(&self, bars: &[f32], factor: f32) -> Result<Self> {
+        let mut kept = Vec::new();
+        match &self.entries {
+            Entries::Dense(values) => vectorised!(simd => keep_above(simd, values, bars, factor, &mut kept))?,
+            Entries::Sparse(entries) => {
+                memory::reserve(&mut kept, entries.len())?;
+                kept.extend(entries.iter().filter(|&&(atom, value)| value > factor * bars[atom as usize]));
+            }
+        }
+        Ok(Self { entries: Entries::Sparse(kept), ..*self })
+    }
+
     /// The time that a pass takes, in dense entries.
     pub(super) fn cost(&self) -> usize {
         32 + match &self.entries {
@@ -70,6 +84,25 @@ fn narrow<S: Simd>(_: S, likelihoods: &[f64]) -> Result<Entries> {
         *narrow = if value > NEGLIGIBLE { value as f32 } else { 0.0 };
     }
     Ok(Entries::Dense(values))
+}
+
+#[simd]
+fn keep_above<S: Simd>(simd: S, values: &[f32], bars: &[f32], factor: f32, kept: &mut Vec<(u32, f32)>) -> Result<()> {
+    // Bits for a whole span are gathered first, so that the loop over them is seldom mispredicted.
+    for start in (0..values.len()).step_by(64) {
+        let mut above = 0;
+        for offset in (start..values.len().min(start + 64)).step_by(PADDING) {
+            let load = |numbers: &[f32]| f32x16::from_slice(simd, &numbers[offset..offset + PADDING]);
+            above |= load(values).simd_gt(load(bars) * factor).to_bitmask() << (offset - start);
+        }
+        memory::reserve(kept, above.count_ones() as usize)?;
+        while above != 0 {
+            let atom = start + above.trailing_zeros() as usize;
+            kept.push((atom as u32, values[atom]));
+            above &= above - 1;
+        }
+    }
+    Ok(())
 }
 
 /// Takes each row's product with `weights`, unless they are empty, and while the row is still in the cache adds

@@ -15,6 +15,8 @@ const FOLDS: usize = 5;
 const ENOUGH_HELD_OUT: f64 = 1000.0;
 /// A larger `λ` must promise this much log-likelihood over all experts, which is well within sampling error.
 const WORTHWHILE_GAIN: f64 = 0.2;
+/// And this much for each expert, since in large logs the last values of `λ` cost most and change least.
+const WORTHWHILE_MEAN_GAIN: f64 = 1e-4;
 
 /// A fitted max-entropy prior, before the reference is mixed in.
 pub(crate) struct Tilt {
@@ -148,7 +150,7 @@ fn cross_validate(run: &FitRun, likelihoods: &Likelihoods) -> Result<f64> {
         }
         score *= experts / held_out_experts;
         let gain = if iteration == 0 { 0.0 } else { score - last_score };
-        if score > best_score + WORTHWHILE_GAIN {
+        if score > best_score + WORTHWHILE_GAIN.max(WORTHWHILE_MEAN_GAIN * experts) {
             (best_lambda, best_score) = (lambda, score);
         } else if gain <= last_gain {
             // Where each demonstration says little, the gains start small but grow with λ.
