@@ -8,7 +8,7 @@ use super::{Model, Prior};
 use crate::data::{Demonstrations, Episode};
 use crate::error::{Error, Result, error};
 use crate::fit::{FitReport, FitRun, Likelihoods, Method, log_trusted, max_entropy, mixture, rationality};
-use crate::math::slices::max;
+use crate::math::slices::{add_scaled, max};
 use crate::memory::{collect, copied, filled};
 
 /// The certified distance of free weights from the best, in mean log-likelihood.
@@ -17,6 +17,8 @@ const TOLERANCE: f64 = 1e-4;
 const SIGNIFICANT_GAIN: f64 = 2.0;
 /// The error in a mean log-likelihood of the profile.
 const PROFILE_ERROR: f64 = 1e-4;
+/// Each `β` starts from the weights of the last, with this share of the reference so that any can grow back.
+const FRESH_SHARE: f64 = 0.02;
 
 struct Problem<'a> {
     model: &'a Model,
@@ -67,25 +69,31 @@ impl Problem<'_> {
     fn estimate_beta(&self, run: &FitRun) -> Result<f64> {
         let experts = self.demos.experts() as f64;
         let within = run.stage(0.0, 0.0);
-        let profile = |likelihoods: Likelihoods| -> Result<f64> {
-            let mean = match &self.features {
-                Some(features) => features.maximise(&within, &likelihoods)?.mean_log_likelihood,
-                None => mixture::approach(&within, &likelihoods, &likelihoods.reference()?)?.mean_log_likelihood,
-            };
-            Ok(experts * mean)
+        let mut start = collect(self.model.log_reference.iter().map(|log_weight| log_weight.exp()))?;
+        let mut profile = |likelihoods: Likelihoods| -> Result<f64> {
+            if let Some(features) = &self.features {
+                return Ok(experts * features.maximise(&within, &likelihoods)?.mean_log_likelihood);
+            }
+            let found = mixture::approach(&within, &likelihoods, &start)?;
+            start = collect(likelihoods.reference()?.iter().map(|weight| FRESH_SHARE * weight))?;
+            add_scaled(&mut start, 1.0 - FRESH_SHARE, &found.weights);
+            Ok(experts * found.mean_log_likelihood)
         };
         let guess = 1.0 / self.factors.typical_gap().unwrap_or(self.model.plan.unit);
-        let mut best = f64::NEG_INFINITY;
+        let (mut best, mut sharpest) = (f64::NEG_INFINITY, (0.0, f64::NEG_INFINITY));
         let finite = rationality::estimate(run, guess, |beta| {
-            profile(self.likelihoods(&within, beta)?).inspect(|&value| best = best.max(value))
+            let value = profile(self.likelihoods(&within, beta)?)?;
+            (best, sharpest) = (best.max(value), if beta > sharpest.0 { (beta, value) } else { sharpest });
+            Ok(value)
         })?;
 
-        let scores = self.factors.scores(&within, f64::INFINITY)?;
-        if self.first_impossible(&scores).is_some() {
+        let is_worse = |value: f64| best - value > SIGNIFICANT_GAIN + PROFILE_ERROR * experts;
+        if is_worse(sharpest.1) {
             return Ok(finite);
         }
-        let gain = best - profile(self.scale(&within, scores)?)?;
-        Ok(if gain > SIGNIFICANT_GAIN + PROFILE_ERROR * experts { finite } else { f64::INFINITY })
+        let scores = self.factors.scores(&within, f64::INFINITY)?;
+        let erring = self.first_impossible(&scores).is_some() || is_worse(profile(self.scale(&within, scores)?)?);
+        Ok(if erring { finite } else { f64::INFINITY })
     }
 
     fn likelihoods(&self, run: &FitRun, beta: f64) -> Result<Likelihoods> {

@@ -1,7 +1,7 @@
 //! Variance-based information-directed sampling (Russo and Van Roy) over whole episodes.
 //!
 //! A course has an expected regret `Δ`, and a gain `v`: the variance of its expected return given which policy is
-//! optimal. The rule mixes two courses so as to minimise `Δ² / v`.
+//! optimal. The rule takes the [`Gamble`] between two courses that has the least regret for its gain.
 
 use std::sync::Arc;
 
@@ -12,6 +12,7 @@ use get_size2::GetSize;
 
 use super::menu::{BLOCK, Course, Menu};
 use crate::error::Result;
+use crate::math::gamble::{self, Gamble};
 use crate::math::simd::vectorised;
 use crate::memory::{filled, with_capacity};
 
@@ -61,8 +62,9 @@ impl Director {
         if self.budget > 0 {
             self.drop_what_cannot_repay(greedy);
         }
-        let (first, second, share) = least_ratio(&self.regrets[..count], &self.gains[..count], greedy);
-        [(self.menu.courses[first], 1.0 - share), (self.menu.courses[second], share)]
+        let exponent = gamble::exponent(self.budget > 0);
+        let gamble = Gamble::least_ratio(&self.regrets[..count], &self.gains[..count], greedy, exponent);
+        gamble.outcomes().map(|(index, chance)| (self.menu.courses[index], chance))
     }
 
     fn gather(&mut self, weights: &[f64], total: f64) {
@@ -129,51 +131,6 @@ fn assess<S: Simd>(simd: S, director: &mut Director, mode: usize) {
             let regret = (-origin[half] + best_origin) + (-mean[half] + best);
             regret.max(0.0).store_slice(&mut regrets[8 * half..][..8]);
             (square[half] - mean[half] * mean[half]).max(0.0).store_slice(&mut gains[8 * half..][..8]);
-        }
-    }
-}
-
-/// The two courses, and the second's share, of the mixture with the least `Δ² / v`.
-///
-/// It lies on the lower convex hull of the points `(v, Δ)`, along which the ratio is convex: walk it from `greedy`.
-fn least_ratio(regrets: &[f64], gains: &[f64], greedy: usize) -> (usize, usize, f64) {
-    let mut here = greedy;
-    loop {
-        let slope_to = |next: usize| (regrets[next] - regrets[here]) / (gains[next] - gains[here]);
-        let steps = (0..gains.len()).filter(|&next| gains[next] > gains[here]).map(|next| (slope_to(next), next));
-        let Some((slope, next)) = steps.min_by(|left, right| left.0.total_cmp(&right.0)) else {
-            return (here, here, 0.0);
-        };
-        let best_gain = if slope > 0.0 { regrets[here] / slope - gains[here] } else { f64::INFINITY };
-        if best_gain < gains[next] {
-            return (here, next, ((best_gain - gains[here]) / (gains[next] - gains[here])).max(0.0));
-        }
-        here = next;
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use rand::{RngExt, SeedableRng};
-
-    use super::*;
-    use crate::math::random::Generator;
-
-    #[test]
-    fn walking_the_hull_matches_a_search_over_all_pairs() {
-        let mut generator = Generator::seed_from_u64(0);
-        for _ in 0..200 {
-            let mut regrets: [f64; 6] = generator.random();
-            regrets.sort_by(f64::total_cmp);
-            let gains = generator.random::<[f64; 6]>().map(|gain| gain.powi(4));
-            let ratio = |(first, second, share): (usize, usize, f64)| {
-                let mix = |values: &[f64; 6]| (1.0 - share) * values[first] + share * values[second];
-                mix(&regrets).powi(2) / mix(&gains)
-            };
-            let grid = (0..36 * 101).map(|index| (index % 6, index / 6 % 6, (index / 36) as f64 / 100.0));
-            let found = least_ratio(&regrets, &gains, 0);
-            assert!((0.0..=1.0).contains(&found.2));
-            assert!(ratio(found) <= grid.map(ratio).fold(f64::INFINITY, f64::min) * (1.0 + 1e-12));
         }
     }
 }

@@ -72,7 +72,10 @@ impl Row {
 
 #[simd]
 fn narrow<S: Simd>(_: S, likelihoods: &[f64]) -> Result<Entries> {
-    let kept = likelihoods.iter().filter(|&&value| value > NEGLIGIBLE).count();
+    let mut kept = 0;
+    for &value in likelihoods {
+        kept += usize::from(value > NEGLIGIBLE);
+    }
     if kept * 8 < likelihoods.len() {
         let mut entries = memory::with_capacity(kept)?;
         let all = (0..).zip(likelihoods);
