@@ -123,7 +123,7 @@ fn with_a_revealing_arm() -> Mdps {
 #[test]
 fn the_directed_rule_minimises_the_information_ratio() {
     // Regrets are 0.05 for the first two arms and 0.5 for the last; variances are 0.0025 and 0.1225.
-    let ratio = |share: f64| (0.05 + 0.45 * share).powi(2) / (0.0025 + 0.12 * share);
+    let ratio = |share: f64| (0.05 + 0.45 * share).powf(1.5) / (0.0025 + 0.12 * share);
     let share = (0..=10_000).map(|step| f64::from(step) / 1e4).min_by(|&a, &b| ratio(a).total_cmp(&ratio(b))).unwrap();
     let prior = Prior::reference(&with_a_revealing_arm().model()).unwrap();
     let mut agent = Agent::new(&prior, 0, &directed(0)).unwrap();

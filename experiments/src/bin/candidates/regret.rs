@@ -15,6 +15,8 @@ use crate::mdps::{Mdps, Random, demos, draw};
 
 const EXPERTS: usize = 500;
 const BETA: f64 = 10.0;
+/// Roughly the effective number of candidates in a population.
+const COMMON_CANDIDATES: f64 = 10.0;
 const TASKS_PER_POPULATION: usize = 16;
 const LEARNERS: [&str; 5] =
     ["true population", "no demonstrations", "max-entropy", "max-entropy, directed", "directed, steps known"];
@@ -22,8 +24,8 @@ const LEARNERS: [&str; 5] =
 /// Each learner's mean regret so far after each episode, in a population of its own.
 fn play_population(mdps: &Mdps, model: &Model, episodes: usize, seed: u64) -> Result<Vec<Vec<f64>>> {
     let mut random = Random::seed_from_u64(seed);
-    // About a tenth of the candidates are common.
-    let weights: Vec<f64> = mdps.list.iter().map(|_| (-20.0 * random.random::<f64>()).exp()).collect();
+    let fall = mdps.list.len() as f64 / (COMMON_CANDIDATES / 2.0);
+    let weights: Vec<f64> = mdps.list.iter().map(|_| (-fall * random.random::<f64>()).exp()).collect();
     let logs = demos(model, &mdps.demonstrate(&weights, EXPERTS, BETA, &mut random));
     let fitted = Prior::fit(model, &logs, &FitOptions { threads: 1, ..FitOptions::default() })?;
     let informed = mdps.with_spec(|spec| Model::candidates(&CandidatesSpec { reference_weights: &weights, ..spec }))?;
