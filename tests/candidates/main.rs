@@ -2,6 +2,7 @@
 
 mod cases;
 mod decisions;
+mod exports;
 mod fitting;
 mod mdps;
 mod posterior;

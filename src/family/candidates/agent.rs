@@ -34,7 +34,7 @@ impl Agent {
         Ok(Self {
             director: match options.rule {
                 Rule::PosteriorSampling => None,
-                Rule::InformationDirected => Some(Director::new(prior.model.menu()?, options.remaining_steps)?),
+                Rule::InformationDirected => Some(Director::new(&prior.model, options.remaining_steps)?),
             },
             posterior: Posterior::new(&prior.log_weights)?,
             scratch: filled(candidates, 0.0)?,

@@ -7,8 +7,7 @@ use crate::memory::{collect, copied, filled, push};
 
 /// The weight of `KL(μ ‖ μ0)` against the mean log-likelihood: it decides only what the data leave open.
 const PULL_TO_REFERENCE: f64 = 1e-6;
-/// The gradient aimed for, and the largest accepted.
-const GOAL: f64 = 1e-9;
+/// The largest gradient accepted.
 const TOLERANCE: f64 = 1e-5;
 const MAX_ITERATIONS: u64 = 500;
 /// A feature is redundant if the others leave less than this share of its spread.
@@ -61,10 +60,10 @@ impl Features {
         Ok(Self { directions })
     }
 
-    /// Climbs the marginal likelihood from the reference prior.
-    pub fn maximise(&self, run: &FitRun, likelihoods: &Likelihoods) -> Result<Softmax> {
+    /// Climbs the marginal likelihood from the reference prior, aiming for a gradient of `goal`.
+    pub fn maximise(&self, run: &FitRun, likelihoods: &Likelihoods, goal: f64) -> Result<Softmax> {
         let start = filled(self.directions.len(), 0.0)?;
-        let found = optimise::maximise(run, start, GOAL, MAX_ITERATIONS, |theta, gradient| {
+        let found = optimise::maximise(run, start, goal, MAX_ITERATIONS, |theta, gradient| {
             let (weights, log_ratios) = self.weights(likelihoods, theta)?;
             let (mean_log_likelihood, mut slopes) = likelihoods.gradient(run, &weights)?;
             add_scaled(&mut slopes, -PULL_TO_REFERENCE, &log_ratios);

@@ -13,6 +13,8 @@ use crate::memory::{collect, copied, filled};
 
 /// The certified distance of free weights from the best, in mean log-likelihood.
 const TOLERANCE: f64 = 1e-4;
+/// A softmax is polished until even the faint pull to the reference has had its effect.
+const GRADIENT_GOAL: f64 = 1e-9;
 /// Experts count as optimal unless a finite `β` gains this much log-likelihood: a likelihood-ratio test at about 2%.
 const SIGNIFICANT_GAIN: f64 = 2.0;
 /// The error in a mean log-likelihood of the profile.
@@ -54,7 +56,7 @@ impl Problem<'_> {
             return max_entropy::fit(run, likelihoods).map(|tilt| (tilt.log_weights, tilt.report));
         }
         let (weights, iterations, residual) = if let Some(features) = &self.features {
-            let found = features.maximise(run, likelihoods)?;
+            let found = features.maximise(run, likelihoods, GRADIENT_GOAL)?;
             found.check_converged()?;
             (found.weights, found.iterations, found.residual)
         } else {
@@ -72,7 +74,7 @@ impl Problem<'_> {
         let mut start = collect(self.model.log_reference.iter().map(|log_weight| log_weight.exp()))?;
         let mut profile = |likelihoods: Likelihoods| -> Result<f64> {
             if let Some(features) = &self.features {
-                return Ok(experts * features.maximise(&within, &likelihoods)?.mean_log_likelihood);
+                return Ok(experts * features.maximise(&within, &likelihoods, PROFILE_ERROR)?.mean_log_likelihood);
             }
             let found = mixture::approach(&within, &likelihoods, &start)?;
             start = collect(likelihoods.reference()?.iter().map(|weight| FRESH_SHARE * weight))?;

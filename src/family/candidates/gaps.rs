@@ -3,14 +3,14 @@
 use std::hint::black_box;
 use std::ops::Range;
 
-use fearless_simd::f32x16;
 use fearless_simd::prelude::*;
+use fearless_simd::{f32x16, u32x16};
 use fearless_simd_macros::simd;
 
 use crate::data::Observation;
 use crate::math::elementary::{exp_f32, ln_f32};
 use crate::math::simd::vectorised;
-use crate::math::slices::load_padded;
+use crate::math::slices::{load_padded, store_partial};
 
 /// The candidates that one vector holds.
 pub(super) const LANES: usize = 16;
@@ -55,16 +55,19 @@ impl<'a> Gaps<'a> {
     pub fn best_actions(&self, actions: &mut [u32]) {
         #[simd]
         fn kernel<S: Simd>(simd: S, gaps: &Gaps, actions: &mut [u32]) {
-            let first_allowed = gaps.allowed().next().map_or(0, |(action, _)| action);
-            for (block, actions) in actions.chunks_mut(LANES).enumerate() {
-                let mut least = f32x16::splat(simd, f32::INFINITY);
-                let mut best = f32x16::splat(simd, first_allowed as f32);
+            const SPAN: usize = 16 * LANES;
+            let first_allowed = gaps.allowed().next().map_or(0, |(action, _)| action as u32);
+            for (span, actions) in actions.chunks_mut(SPAN).enumerate() {
+                let mut least = [f32x16::splat(simd, f32::INFINITY); SPAN / LANES];
+                let mut best = [u32x16::splat(simd, first_allowed); SPAN / LANES];
                 for (action, row) in gaps.allowed() {
-                    let gap = load(simd, row, block * LANES);
-                    best = gap.simd_lt(least).select(f32x16::splat(simd, action as f32), best);
-                    least = least.min(gap);
+                    for block in 0..actions.len().div_ceil(LANES) {
+                        let gap = load(simd, row, span * SPAN + block * LANES);
+                        best[block] = gap.simd_lt(least[block]).select(u32x16::splat(simd, action as u32), best[block]);
+                        least[block] = least[block].min(gap);
+                    }
                 }
-                actions.iter_mut().zip(best.to_array()).for_each(|(action, best)| *action = best as u32);
+                actions.chunks_mut(LANES).zip(best).for_each(|(actions, best)| store_partial(best, actions));
             }
         }
         vectorised!(simd => kernel(simd, self, actions));
@@ -161,7 +164,7 @@ mod tests {
     use super::*;
     use crate::math::simd::at_every_level;
 
-    const CANDIDATES: usize = 21;
+    const CANDIDATES: usize = 281;
 
     fn table() -> Vec<f32> {
         let gap = |index: usize| if index % 13 == 5 { f32::INFINITY } else { (index * index % 5) as f32 * 0.25 };

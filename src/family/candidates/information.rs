@@ -10,6 +10,7 @@ use fearless_simd::prelude::*;
 use fearless_simd_macros::simd;
 use get_size2::GetSize;
 
+use super::Model;
 use super::menu::{BLOCK, Course, Menu};
 use crate::error::Result;
 use crate::math::gamble::{self, Gamble};
@@ -24,6 +25,7 @@ pub(super) type Mixture = [(Course, f64); 2];
 
 pub(super) struct Director {
     menu: Arc<Menu>,
+    exponent: f64,
     /// The steps that a task lasts, if known, and those still to come.
     budget: u32,
     pub steps_left: u32,
@@ -35,9 +37,12 @@ pub(super) struct Director {
 }
 
 impl Director {
-    pub fn new(menu: Arc<Menu>, budget: u32) -> Result<Self> {
+    pub fn new(model: &Model, budget: u32) -> Result<Self> {
+        let menu = model.menu()?;
         let padded = menu.courses.len().next_multiple_of(BLOCK);
         Ok(Self {
+            // A longer episode also teaches by its transitions, whatever the course, so exploring early pays less.
+            exponent: if model.spec.horizon == 1 { gamble::exponent(budget > 0) } else { 2.0 },
             live: filled(menu.best_returns.len(), (0, 0.0))?,
             groups: with_capacity(menu.groups.len())?,
             regrets: filled(padded, 0.0)?,
@@ -62,8 +67,7 @@ impl Director {
         if self.budget > 0 {
             self.drop_what_cannot_repay(greedy);
         }
-        let exponent = gamble::exponent(self.budget > 0);
-        let gamble = Gamble::least_ratio(&self.regrets[..count], &self.gains[..count], greedy, exponent);
+        let gamble = Gamble::least_ratio(&self.regrets[..count], &self.gains[..count], greedy, self.exponent);
         gamble.outcomes().map(|(index, chance)| (self.menu.courses[index], chance))
     }
 

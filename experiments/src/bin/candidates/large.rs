@@ -5,7 +5,7 @@ use std::time::Instant;
 
 use anyhow::Result;
 use experiments::table::Table;
-use experior::{FitOptions, Prior};
+use experior::{CandidatesSpec, FitOptions, Model, Prior};
 use rand::{RngExt, SeedableRng};
 
 use crate::mdps::{Mdps, Random, demos};
@@ -22,20 +22,25 @@ pub fn run(seed: u64, threads: usize) -> Result<Table> {
     let title = "10,000 demonstrations of 50 steps with β = 3; 1,000 candidates of 100 states and 4 actions";
     let mut table = Table::new(title, ["task", "prior", "β", "plan, s", "fit, s", "peak so far, MB"]);
     let slips: Vec<f64> = (1..=10).map(|level| 0.05 * f64::from(level)).collect();
-    let tasks: [(&str, &dyn Fn() -> Mdps); 3] = [
-        ("slippery floor", &|| grid::slippery(10, &slips, 50)),
-        ("random MDPs, far apart", &|| Mdps::random(1000, [100, 4, 50], 0.8, seed)),
-        ("random MDPs, nearly alike", &|| Mdps::random(1000, [100, 4, 50], 0.2, seed)),
+    // The goal's place and the grip, with their squares.
+    let places = (0..1000).flat_map(|index| [index / 100, index / 10 % 10, index % 10].map(f64::from));
+    let features: Vec<f64> = places.flat_map(|value| [value, value * value]).collect();
+    let tasks: [(_, &dyn Fn() -> Mdps, &[f64]); 4] = [
+        ("slippery floor", &|| grid::slippery(10, &slips, 50), &[]),
+        ("slippery floor, 6 features", &|| grid::slippery(10, &slips, 50), &features),
+        ("random MDPs, far apart", &|| Mdps::random(1000, [100, 4, 50], 0.8, seed), &[]),
+        ("random MDPs, nearly alike", &|| Mdps::random(1000, [100, 4, 50], 0.2, seed), &[]),
     ];
-    for (task, build) in tasks {
+    for (task, build, features) in tasks {
         let (mdps, mut random) = (build(), Random::seed_from_u64(seed));
         let weights: Vec<f64> = mdps.list.iter().map(|_| random.random::<f64>().powi(8)).collect();
         let started = Instant::now();
-        let model = mdps.model();
+        let model = mdps.with_spec(|spec| Model::candidates(&CandidatesSpec { features, ..spec }))?;
         let planning = started.elapsed().as_secs_f64();
         let logs = demos(&model, &mdps.demonstrate(&weights, 10_000, 3.0, &mut random));
         drop(mdps);
-        for (label, method) in METHODS {
+        // Features make no difference to the max-entropy prior.
+        for (label, method) in METHODS.into_iter().skip(usize::from(!features.is_empty())) {
             let started = Instant::now();
             let beta =
                 Prior::fit(&model, &logs, &FitOptions { method, threads, ..FitOptions::default() })?.report().beta;
