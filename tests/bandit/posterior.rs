@@ -103,6 +103,43 @@ fn gaussian_arms_have_the_conjugate_posterior() {
 }
 
 #[test]
+fn an_unknown_level_is_integrated_out_among_any_number_of_arms() {
+    for arms in [3, 40, 1000] {
+        let rewards = BanditRewards::Gaussian { means: Vec::new(), deviations: vec![1.0], noise: Some(0.5) };
+        let mut agent = fitted_agent(&BanditSpec { arms, rewards }, &[30], &FitOptions::default());
+        let before = chances(&mut agent)[0];
+
+        // One arm's rewards tell nothing about how it ranks, when their level is unknown.
+        agent.update_batch([pull(0, 7.0); 4].into_iter()).unwrap();
+        assert_close(&chances(&mut agent)[..1], &[before], 0.005);
+        let (mut policy, mut context, draws) = (Policy::new(&agent).unwrap(), vec![0.0; arms], 300);
+        let mut averages = [0.0; 2];
+        for _ in 0..draws {
+            agent.sample_policy(&mut policy).unwrap();
+            policy.context(&mut context).unwrap();
+            averages[0] += f64::from(policy.act(&Observation::default()).unwrap() == 0) / f64::from(draws);
+            averages[1] += context[0] / f64::from(draws);
+        }
+        assert_close(&averages, &[before, 7.0], 0.06);
+    }
+}
+
+#[test]
+fn with_an_unknown_level_quadrature_agrees_with_rejection() {
+    let rewards = BanditRewards::Gaussian { means: Vec::new(), deviations: vec![1.0], noise: Some(1.0) };
+    let mut agent = fitted_agent(&BanditSpec { arms: 3, rewards }, &VOTES, &FitOptions::default());
+    for step in [pull(0, 0.0), pull(1, 1.0), pull(2, 0.5), pull(2, 1.5)] {
+        agent.update(&step).unwrap();
+        let (mut means, mut deviations) = ([0.0; 3], [0.0; 3]);
+        agent.context_moments(&mut means, &mut deviations).unwrap();
+        let squares = [0, 1, 2].map(|arm| means[arm].powi(2) + deviations[arm].powi(2));
+        let drawn = drawn_summary(&mut agent);
+        assert_close(&[means, squares].concat(), &drawn[..6], 0.06);
+        assert_close(&chances(&mut agent), &drawn[6..], 0.008);
+    }
+}
+
+#[test]
 fn the_posterior_is_right_after_a_billion_pulls() {
     // A reference prior of these shapes is the uniform one after that many pulls.
     for pulls in [1e3, 1e5, 1e7, 1e9] {

@@ -10,7 +10,8 @@ use rand_distr::Exp1;
 use super::BanditPrior;
 use super::belief::Belief;
 use super::draws::{Lanes, WIDTH, draw_positions};
-use super::tallies::{Calibration, Level, Tallies};
+use super::evidence::Evidence;
+use super::tallies::Level;
 use crate::error::Result;
 use crate::math::elementary::exp_f32;
 use crate::math::random::{Generator, categorical, fill_normal};
@@ -19,16 +20,6 @@ use crate::memory;
 
 /// The most batches behind one draw or estimate; with many arms there are fewer, down to a sixteenth.
 const MAX_BATCHES: usize = 256;
-
-/// What a posterior is made of.
-#[derive(Clone, Copy)]
-pub(super) struct Posterior<'a> {
-    pub prior: &'a BanditPrior,
-    pub tallies: &'a Tallies,
-    pub calibration: Calibration,
-    /// The components' posterior weights.
-    pub weights: &'a [f64],
-}
 
 /// Sixteen proposals, and room to make them.
 #[derive(GetSize)]
@@ -49,17 +40,29 @@ impl Sampler {
         Ok(Self { beliefs, level: Level::default(), positions: rows()?, level_offsets: [0.0; WIDTH], scratch: rows()? })
     }
 
-    /// One draw, as each arm's position, with the level added.
+    /// One exact draw by rejection, as each arm's position with the level added, unless a few batches give none.
+    pub fn try_draw(&mut self, evidence: &Evidence, generator: &mut Generator) -> Option<impl Iterator<Item = f64>> {
+        let component = categorical(generator, &evidence.weights, 1.0);
+        self.enter(evidence, component);
+        // About as much work as quadrature takes.
+        let lane = (0..(2048 / self.beliefs.len()).clamp(1, 32)).find_map(|_| {
+            let log_tilts = self.propose(evidence, component, generator);
+            log_tilts.iter().position(|&log_tilt| generator.sample::<f32, _>(Exp1) >= -log_tilt)
+        })?;
+        Some((0..self.beliefs.len()).map(move |arm| self.position(arm, lane)))
+    }
+
+    /// The same where the tilt's bound may be loose, which always gives a draw.
     ///
     /// Proposals arrive as a Poisson process, each delayed in inverse proportion to its tilt, and the
     /// first wins. The race ends once none can catch up, which makes the draw exact; if the batches
     /// run out first, it is as good as resampling among all of them.
-    pub fn draw(&mut self, posterior: Posterior, generator: &mut Generator, positions: &mut [f64]) {
-        let component = categorical(generator, posterior.weights, 1.0);
-        self.enter(posterior, component);
+    pub fn draw(&mut self, evidence: &Evidence, generator: &mut Generator, positions: &mut [f64]) {
+        let component = categorical(generator, &evidence.weights, 1.0);
+        self.enter(evidence, component);
         let (mut clock, mut log_best) = (0.0, f64::INFINITY);
         for _ in 0..self.batches() {
-            let log_tilts = self.propose(posterior, component, generator);
+            let log_tilts = self.propose(evidence, component, generator);
             let (mut winner, mut best) = (None, log_best.exp());
             for (lane, &log_tilt) in log_tilts.iter().enumerate() {
                 clock += generator.sample::<f64, _>(Exp1);
@@ -80,12 +83,12 @@ impl Sampler {
         }
     }
 
-    /// Shows `visit` batches of proposals with their relative weights, for estimates of the posterior.
+    /// Shows `visit` batches of proposals with their relative weights, for estimates of the evidence.
     ///
     /// The batches are shared out among the components by their weights.
     pub fn survey(
         &mut self,
-        posterior: Posterior,
+        evidence: &Evidence,
         generator: &mut Generator,
         mut visit: impl FnMut(&Self, [f64; WIDTH]),
     ) {
@@ -95,13 +98,13 @@ impl Sampler {
         }
         let batches = self.batches();
         let (mut start, mut reached) = (0, generator.random::<f64>());
-        for (component, weight) in posterior.weights.iter().enumerate() {
+        for (component, weight) in evidence.weights.iter().enumerate() {
             reached += weight * batches as f64;
-            let end = if component + 1 == posterior.weights.len() { batches } else { batches.min(reached as usize) };
-            self.enter(posterior, component);
+            let end = if component + 1 == evidence.weights.len() { batches } else { batches.min(reached as usize) };
+            self.enter(evidence, component);
             for _ in start..end {
                 // The least weight has a square root that single precision can hold.
-                let log_tilts = self.propose(posterior, component, generator);
+                let log_tilts = self.propose(evidence, component, generator);
                 visit(self, vectorised!(simd => exponentials(simd, log_tilts)).map(|root| f64::from(root).powi(2)));
             }
             start = end;
@@ -123,28 +126,27 @@ impl Sampler {
     }
 
     /// Sets up the untilted posterior of one component.
-    fn enter(&mut self, Posterior { prior, tallies, calibration, .. }: Posterior, component: usize) {
-        let priors = &prior.components[component].beliefs;
-        self.level = tallies.level(calibration, priors);
-        for (arm, (belief, &prior)) in self.beliefs.iter_mut().zip(priors).enumerate() {
-            *belief = tallies.posterior(calibration, arm, prior, self.level.mean);
+    fn enter(&mut self, evidence: &Evidence, component: usize) {
+        self.level = evidence.level(component);
+        for (arm, belief) in self.beliefs.iter_mut().enumerate() {
+            *belief = evidence.belief(component, arm, self.level.mean);
         }
     }
 
     /// Makes sixteen proposals, and returns their log-tilts.
-    fn propose(&mut self, posterior: Posterior, component: usize, generator: &mut Generator) -> Lanes {
+    fn propose(&mut self, evidence: &Evidence, component: usize, generator: &mut Generator) -> Lanes {
         draw_positions(generator, &self.beliefs, &mut self.positions);
         self.level_offsets = [0.0; WIDTH];
         if self.level.deviation > 0.0 {
             // A higher level leaves less of an arm's rewards to be explained by the arm.
             fill_normal(generator, &mut self.level_offsets);
             self.level_offsets.iter_mut().for_each(|offset| *offset *= self.level.deviation as f32);
-            let priors = &posterior.prior.components[component].beliefs;
+            let priors = &evidence.prior.components[component].beliefs;
             for ((lanes, belief), prior) in self.positions.iter_mut().zip(&self.beliefs).zip(priors) {
                 let gain = (1.0 - belief.variance() / prior.variance()).max(0.0) as f32;
                 lanes.iter_mut().zip(self.level_offsets).for_each(|(position, offset)| *position -= gain * offset);
             }
         }
-        posterior.prior.log_tilts(&self.positions, &mut self.scratch)
+        evidence.prior.log_tilts(&self.positions, &mut self.scratch)
     }
 }

@@ -37,11 +37,20 @@ pub(super) struct Calibration {
     noise: f64,
 }
 
+impl Calibration {
+    /// With the origin moved up by a standardised distance.
+    pub fn raised(self, level: f64) -> Self {
+        Self { origin: self.origin + self.scale * level, ..self }
+    }
+}
+
 /// The posterior of the rewards' level, as a standardised distance from the origin.
 #[derive(Clone, Copy, Default)]
 pub(super) struct Level {
     pub mean: f64,
     pub deviation: f64,
+    /// How unevenly it moves the arms, from 0 to 1, and so how much it bears on which is best.
+    pub bearing: f64,
 }
 
 #[derive(GetSize)]
@@ -163,15 +172,16 @@ impl Tallies {
         if self.units.is_none_or(|units| units.level.is_some()) {
             return Level::default();
         }
-        let add = |(sum, total): (f64, f64), (distance, precision): (f64, f64)| {
-            (sum + distance * precision, total + precision)
-        };
-        let (sum, precision) = self.surprises(calibration, priors).fold((0.0, 0.0), add);
-        if precision > 0.0 {
-            Level { mean: sum / precision, deviation: precision.sqrt().recip() }
-        } else {
-            Level::default()
+        let (mut sum, mut total, mut least, mut most, mut pulled) = (0.0, 0.0, f64::INFINITY, 0.0, 0);
+        for (distance, precision) in self.surprises(calibration, priors) {
+            (sum, total, pulled) = (sum + distance * precision, total + precision, pulled + 1);
+            (least, most) = (precision.min(least), precision.max(most));
         }
+        if total == 0.0 {
+            return Level::default();
+        }
+        let spread = most - if pulled < priors.len() { 0.0 } else { least };
+        Level { mean: sum / total, deviation: total.sqrt().recip(), bearing: (spread / total).sqrt() }
     }
 
     /// The log-probability of all rewards under independent `priors`, up to a term that they do not affect.

@@ -32,6 +32,12 @@ impl Grid {
         (0..self.beliefs.len()).map(|arm| self.part(arm).best.iter().sum())
     }
 
+    /// The best arm's expected weight, before the tilt.
+    pub fn mean_weight(&mut self) -> f64 {
+        self.prepare();
+        self.total()
+    }
+
     /// Each arm's posterior mean and variance.
     pub fn moments(&mut self) -> impl Iterator<Item = (f64, f64)> {
         self.prepare();
@@ -54,8 +60,14 @@ impl Grid {
     }
 
     /// Adds `weight` times each arm's chance of being best to `chances`, and that times each arm's
-    /// mean in that case to its row of `joint_means`. `parts` is scratch, with one entry per arm.
-    pub fn add_joint_means(&mut self, weight: f64, parts: &mut [Part], chances: &mut [f64], joint_means: &mut [f64]) {
+    /// mean in that case, raised by `level`, to its row of `joint_means`. `parts` is scratch, with one entry per arm.
+    pub fn add_joint_means(
+        &mut self,
+        (weight, level): (f64, f64),
+        parts: &mut [Part],
+        chances: &mut [f64],
+        joint_means: &mut [f64],
+    ) {
         #[inline(always)]
         fn dot<S: Simd>(shares: &[f64x8<S>; VECTORS], curve: &Curve) -> f64 {
             let simd = shares[0].token();
@@ -69,7 +81,7 @@ impl Grid {
         fn kernel<S: Simd>(
             simd: S,
             grid: &Grid,
-            weight: f64,
+            (weight, level): (f64, f64),
             parts: &mut [Part],
             chances: &mut [f64],
             joint_means: &mut [f64],
@@ -83,19 +95,19 @@ impl Grid {
                     *share *= parts[best].best.load(simd, vector);
                 }
                 let chance = dot(&shares, &Curve([1.0; NODES]));
-                if chance < 1e-9 {
+                if chance <= 1e-9 * weight {
                     continue;
                 }
                 chances[best] += chance;
-                let own = row[best] + dot(&shares, &grid.nodes.values);
+                let own = row[best] + chance * level + dot(&shares, &grid.nodes.values);
                 for (joint_mean, part) in row.iter_mut().zip(&*parts) {
-                    *joint_mean += chance * part.mean - part.dispersion * dot(&shares, &part.hazard);
+                    *joint_mean += chance * (level + part.mean) - part.dispersion * dot(&shares, &part.hazard);
                 }
                 row[best] = own;
             }
         }
         self.prepare();
-        vectorised!(simd => kernel(simd, self, weight, parts, chances, joint_means));
+        vectorised!(simd => kernel(simd, self, (weight, level), parts, chances, joint_means));
     }
 
     pub fn nodes(&self) -> &super::Nodes {
