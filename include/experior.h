@@ -318,6 +318,48 @@ typedef struct experior_shape {
     size_t features;
 } experior_shape;
 
+// A task with vector observations and discrete actions. The fields up to `max_return` are required.
+typedef struct experior_neural_spec {
+    // `sizeof(experior_neural_spec)`.
+    size_t size;
+    // The number of values in an observation. They may have any scale, and zeros cost next to nothing.
+    size_t observation_len;
+    // The number of actions.
+    size_t actions;
+    // The most steps in an episode.
+    size_t horizon;
+    // About the least that an episode can earn. A hint, never enforced.
+    double min_return;
+    // About the most that an episode can earn. The agent explores less as its returns near this.
+    double max_return;
+    // The units in each hidden layer, of which there are at most four. Default: 64, 64.
+    const size_t *hidden;
+    // The length of `hidden`.
+    size_t hidden_len;
+    // The Q-networks in the ensemble. Default: 8.
+    size_t members;
+    // The most types of expert that a fit tells apart. Default: 64.
+    size_t types;
+    // The steps replayed in one training step. Default: 32.
+    size_t batch;
+    // The latest steps kept for replay. Default: 65,536, or fewer with long, dense observations or many actions.
+    size_t replay;
+    // The updates between training steps. Default: 2.
+    size_t train_period;
+    // The training steps between copies to the target networks. Default: 4.
+    size_t target_period;
+    // The discount per step, at most 1. Default: the larger of 0.99 and `1 - 1 / horizon`.
+    double discount;
+    // Adam's first step size, at most 1. Default: 0.002.
+    double learning_rate;
+    // The spread of the randomised prior functions, as a share of the range of returns. Default: 0.05.
+    double prior_scale;
+    // 1 if `experior_update` only records its step, and the host calls `experior_agent_train`.
+    uint32_t manual_training;
+    // Must be 0.
+    uint32_t reserved;
+} experior_neural_spec;
+
 // Options of a fit.
 typedef struct experior_fit_options {
     // `sizeof(experior_fit_options)`.
@@ -673,6 +715,17 @@ experior_status experior_model_memory(const struct experior_model *model, size_t
 
 // Frees a model. What was made from it stays valid. Accepts NULL.
 void experior_model_free(struct experior_model *model);
+
+// Makes a model that learns with an ensemble of small Q-networks. Free it with `experior_model_free`.
+experior_status experior_model_neural(const struct experior_neural_spec *spec,
+                                      struct experior_model **model,
+                                      struct experior_error *error);
+
+// Takes `steps` gradient steps on a neural agent's recorded steps, if it has any. It does not allocate.
+//
+// With `manual_training` this is the only training; otherwise it adds to that of `experior_update`.
+// Another thread may act on a policy meanwhile, but may not use the agent.
+experior_status experior_agent_train(struct experior_agent *agent, size_t steps, struct experior_error *error);
 
 // Makes an empty policy, which any agent of the same model can fill in. Free it with `experior_policy_free`.
 experior_status experior_policy_new(const struct experior_agent *agent,

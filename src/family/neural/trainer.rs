@@ -1,0 +1,140 @@
+//! One gradient step of every member on a shared batch, and the scratch memory for it.
+
+use get_size2::GetSize;
+
+use super::NeuralModel;
+use super::batch::Batch;
+use super::bellman::Bellman;
+use super::ensemble::Member;
+use super::gradient::{Gradient, Reach};
+use super::network::Activations;
+use super::replay::Replay;
+use super::scaling::Scaling;
+use crate::error::Result;
+use crate::math::dense::{Adam, Pick};
+use crate::memory;
+
+/// Sparse inputs' weights move this much faster, as a batch seldom reaches them and each concerns few states.
+const SPARSE_HASTE: f64 = 8.0;
+
+#[derive(GetSize)]
+pub(super) struct Trainer {
+    /// The batch's slots in the replay.
+    pub slots: Vec<usize>,
+    /// For each slot and member, the prior function's values at the observation, then at the next; −∞ if masked.
+    cache: Vec<f32>,
+    /// Changes with the scaling of observations, which makes the cache stale.
+    pub cache_version: u64,
+    /// The weights that may differ from the targets'.
+    pub unsynced: Reach,
+    uncached: Vec<usize>,
+    /// Observations, and next observations.
+    batches: [Batch; 2],
+    /// Each action's value at them.
+    values: [Vec<f32>; 2],
+    pass: Activations,
+    picks: Vec<Pick>,
+    gradient: Gradient,
+    reach: Reach,
+}
+
+fn gather(batches: &mut [Batch; 2], slots: &[usize], replay: &Replay, scaling: &Scaling) {
+    for (which, batch) in batches.iter_mut().enumerate() {
+        let inputs = |&slot| replay.features(slot, which).map(|(index, value)| scaling.input(index, value));
+        batch.fill(slots.iter().map(inputs));
+    }
+}
+
+impl Trainer {
+    pub fn new(model: &NeuralModel) -> Result<Self> {
+        let NeuralModel { spec, layout, .. } = model;
+        let batch = || Batch::new(spec.batch, spec.observation_len);
+        let values = || memory::filled(spec.batch * spec.actions, 0.0);
+        Ok(Self {
+            slots: memory::with_capacity(spec.batch)?,
+            cache: memory::with_capacity(model.replay_steps * spec.members * 2 * spec.actions)?,
+            cache_version: 1,
+            unsynced: Reach::new(layout)?,
+            uncached: memory::with_capacity(spec.batch)?,
+            batches: [batch()?, batch()?],
+            values: [values()?, values()?],
+            pass: Activations::new(layout, spec.batch)?,
+            picks: memory::with_capacity(2 * spec.batch)?,
+            gradient: Gradient::new(layout, spec.batch)?,
+            reach: Reach::new(layout)?,
+        })
+    }
+
+    /// Reads the steps in `slots`.
+    pub fn load(&mut self, model: &NeuralModel, members: &[Member], replay: &mut Replay, scaling: &Scaling) {
+        self.cache_prior_functions(model, members, replay, scaling);
+        gather(&mut self.batches, &self.slots, replay, scaling);
+        self.reach.clear();
+        self.reach.add_batch(&model.layout, &self.batches[0]);
+        self.unsynced.add_batch(&model.layout, &self.batches[0]);
+    }
+
+    /// Evaluates the prior functions on the batch's steps that lack them. They are frozen, so once is enough.
+    fn cache_prior_functions(
+        &mut self,
+        model: &NeuralModel,
+        members: &[Member],
+        replay: &mut Replay,
+        scaling: &Scaling,
+    ) {
+        let (version, actions) = (self.cache_version, model.spec.actions);
+        let is_stale = |&&slot: &&usize| std::mem::replace(&mut replay.slots[slot].cached, version) != version;
+        self.uncached.clear();
+        self.uncached.extend(self.slots.iter().filter(is_stale));
+        let Some(last) = self.uncached.iter().max() else { return };
+        self.cache.resize(self.cache.len().max((last + 1) * members.len() * 2 * actions), 0.0);
+        gather(&mut self.batches, &self.uncached, replay, scaling);
+        for (index, member) in members.iter().enumerate() {
+            for (which, (batch, values)) in self.batches.iter().zip(&mut self.values).enumerate() {
+                self.pass.evaluate(&model.layout, &member.prior, batch, values);
+                for (&slot, values) in self.uncached.iter().zip(values.chunks_exact(actions)) {
+                    let cached = &mut self.cache[(2 * (slot * members.len() + index) + which) * actions..];
+                    let allowed = &replay.allowed(slot)[which * actions..];
+                    for ((cached, &value), &allowed) in cached.iter_mut().zip(values).zip(allowed) {
+                        *cached = if allowed { value } else { f32::NEG_INFINITY };
+                    }
+                }
+            }
+        }
+    }
+
+    /// Moves the `index`th member down the loaded batch's loss.
+    pub fn teach(
+        &mut self,
+        NeuralModel { spec, layout, .. }: &NeuralModel,
+        (index, Member { trained, target, moments, .. }): (usize, &mut Member),
+        replay: &Replay,
+        bellman: &Bellman,
+        adam: Adam,
+    ) {
+        let Self { batches: [batch, next_batch], values: [values, next_values], pass, picks, gradient, .. } = self;
+        pass.evaluate(layout, target, next_batch, next_values);
+        pass.evaluate(layout, trained, batch, values);
+        picks.clear();
+        let rows = values.chunks_exact(spec.actions).zip(next_values.chunks_exact(spec.actions));
+        for (row, (&slot, (values, next_values))) in self.slots.iter().zip(rows).enumerate() {
+            let cached = &self.cache[2 * (slot * spec.members + index) * spec.actions..];
+            let (priors, next_priors) = cached.split_at(spec.actions);
+            let values = [[values, priors], [next_values, next_priors]];
+            bellman.add_slopes((row, &replay.slots[slot]), index, values, picks);
+        }
+        gradient.find(layout, trained, batch, pass, picks);
+        let (tail, input_rows) = self.reach.spans().split_at(1);
+        adam.descend(tail, trained, moments, &mut gradient.values);
+        let haste = if batch.dense.is_empty() { SPARSE_HASTE } else { 1.0 };
+        adam.faster(haste).descend(input_rows, trained, moments, &mut gradient.values);
+    }
+
+    /// Copies the trained networks to their targets.
+    pub fn sync(&mut self, members: &mut [Member]) {
+        for Member { trained, target, .. } in members {
+            self.unsynced.spans().iter().for_each(|span| target[span.clone()].copy_from_slice(&trained[span.clone()]));
+        }
+        self.unsynced.clear();
+    }
+}

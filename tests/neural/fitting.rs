@@ -1,0 +1,76 @@
+//! What a fit makes of the experts' logs.
+
+use experior::{DemoArrays, Demos, FitOptions, Method, Model, NeuralSpec, Observation, Policy, Prior};
+
+use crate::world::{Path, Tree, agent, chances, demos, fit, one_hot, prior, spec};
+
+fn trusting(method: Method) -> FitOptions {
+    FitOptions { method, trust: 1.0, ..FitOptions::default() }
+}
+
+#[test]
+fn the_score_nears_the_entropy_of_the_experts_paths() {
+    let (tree, counts) = (Tree { depth: 4 }, [(1, 60), (6, 30), (12, 10)]);
+    let paths = counts.map(|(leaf, count)| vec![tree.path(leaf); count]).concat();
+    let best: f64 = counts.iter().map(|&(_, count)| count as f64 * (count as f64 / 100.0).ln()).sum();
+    for method in [Method::MaxEntropy, Method::Parametric] {
+        let prior = fit(&tree.spec(), &paths, trusting(method));
+        let score = prior.score(&demos(prior.model(), &paths)).unwrap();
+        assert!(score <= best + 1e-3 && score > best - 8.0, "{score} against {best} under {method:?}");
+        assert!((score - prior.report().log_likelihood).abs() < 1e-6);
+    }
+}
+
+#[test]
+fn the_reference_scores_every_allowed_action_alike() {
+    let model = Model::neural(&spec(1, 4, 1)).unwrap();
+    let masks = [[1, 1, 0, 0], [0, 1, 1, 1], [1, 1, 1, 1]].concat();
+    let arrays = DemoArrays { actions: &[0, 3, 2], observations: &[0.5; 3], masks: &masks, ..Default::default() };
+    let score = Prior::reference(&model).unwrap().score(&Demos::from_arrays(&model, &arrays).unwrap()).unwrap();
+    assert!((score + 24.0_f64.ln()).abs() < 1e-12);
+}
+
+#[test]
+fn a_choice_that_a_mask_forced_is_no_preference() {
+    // Nine experts in ten could not take action 2, and the rest all did.
+    let model = Model::neural(&spec(1, 3, 1)).unwrap();
+    let (actions, masks): (Vec<u32>, Vec<_>) =
+        (0..100).map(|expert| if expert % 10 == 0 { (2, [1, 1, 1]) } else { (0, [1, 1, 0]) }).unzip();
+    let arrays =
+        DemoArrays { actions: &actions, observations: &[1.0; 100], masks: &masks.concat(), ..Default::default() };
+    let prior =
+        Prior::fit(&model, &Demos::from_arrays(&model, &arrays).unwrap(), &trusting(Method::MaxEntropy)).unwrap();
+    assert!(chances(&mut agent(&prior, 0), &[1.0])[2] > 0.8);
+}
+
+#[test]
+fn paths_that_cross_are_not_spliced() {
+    // Both kinds of expert see the same three observations, and one always takes action 0, the other 1.
+    let path = |action| (0..3).map(|time| (one_hot(time, 3), action)).collect::<Path>();
+    let paths = [0, 1].map(|action| vec![path(action); 20]).concat();
+    for method in [Method::MaxEntropy, Method::Parametric] {
+        let mut agent = agent(&fit(&spec(3, 2, 3), &paths, trusting(method)), 0);
+        let (mut policy, mut ones) = (Policy::new(&agent).unwrap(), [0; 4]);
+        for _ in 0..400 {
+            agent.sample_policy(&mut policy).unwrap();
+            ones[(0..3).map(|time| policy.act(&Observation::new(&one_hot(time, 3))).unwrap()).sum::<usize>()] += 1;
+        }
+        // Pooling the steps would give 50, 150, 150 and 50.
+        assert!(ones[0] > 150 && ones[3] > 150, "{ones:?} under {method:?}");
+    }
+}
+
+#[test]
+fn logs_of_any_length_and_number_give_a_finite_fit() {
+    let path = |len: usize| -> Path {
+        (0..len).map(|time| (vec![(time as f64).sin(), 1.0], (time * time / 7 + len) % 3)).collect()
+    };
+    let spec = NeuralSpec { hidden: vec![16], ..spec(2, 3, 5000) };
+    for lens in [&[][..], &[8], &[1, 2, 3, 4, 5], &[1, 8, 84, 5000]] {
+        let paths: Vec<_> = lens.iter().map(|&len| path(len)).collect();
+        let prior = prior(&spec, &paths);
+        let uniform = -(lens.iter().sum::<usize>() as f64) * 3.0_f64.ln();
+        let score = prior.score(&demos(prior.model(), &paths)).unwrap();
+        assert!(score <= 0.0 && score >= uniform - 10.0, "{score} against {uniform} for {lens:?}");
+    }
+}

@@ -1,0 +1,95 @@
+//! Short seeded runs, with every default.
+
+use std::sync::mpsc;
+use std::thread;
+
+use experior::{FitOptions, Method, NeuralSpec, Observation, Policy};
+
+use crate::support::allocations::forbidden;
+use crate::world::{Tree, agent, fit, greedy_action, mean, play, prior, slider, spec, teach};
+
+const TREE: Tree = Tree { depth: 5 };
+
+#[test]
+fn each_demonstrated_path_is_tried_about_once() {
+    let leaves = [3, 9, 14, 20, 27, 30];
+    for method in [Method::MaxEntropy, Method::Parametric] {
+        let paths = leaves.map(|leaf| vec![TREE.path(leaf); 10]).concat();
+        let prior = fit(&TREE.spec(), &paths, FitOptions { method, ..FitOptions::default() });
+        let regrets = leaves.map(|leaf| 50.0 * (1.0 - mean(&TREE.play(&mut agent(&prior, leaf as u64), leaf, 50))));
+        // Trying them in turn costs 2.5, and trying all 32 leaves in turn 15.5.
+        assert!(mean(&regrets) < 6.0, "{regrets:?} under {method:?}");
+    }
+}
+
+#[test]
+fn without_demonstrations_the_ensemble_finds_a_deep_prize() {
+    let prior = prior(&TREE.spec(), &[]);
+    for (seed, leaf) in [(0, 5), (1, 18), (2, 31)] {
+        let returns = TREE.play(&mut agent(&prior, seed), leaf, 400);
+        assert!(mean(&returns[300..]) > 0.9, "{} for leaf {leaf}", mean(&returns[300..]));
+    }
+}
+
+#[test]
+fn a_prize_that_no_expert_chose_is_found() {
+    let prior = prior(&TREE.spec(), &[3, 9].map(|leaf| vec![TREE.path(leaf); 50]).concat());
+    for (seed, leaf) in [(0, 2), (1, 25)] {
+        let returns = TREE.play(&mut agent(&prior, seed), leaf, 600);
+        assert!(mean(&returns[500..]) > 0.9, "{} for leaf {leaf}", mean(&returns[500..]));
+    }
+}
+
+#[test]
+fn with_dense_observations_experts_halve_the_regret() {
+    let (spec, targets) = (spec(2, 3, slider::HORIZON), [-1.0, -0.5, 0.5, 1.0]);
+    let regret = |paths: &[_]| {
+        let prior = prior(&spec, paths);
+        mean(&targets.map(|target| {
+            let answer = |observation: &Observation, action| slider::answer(target, observation, action);
+            slider::expert(target).1 - mean(&play(&mut agent(&prior, 1), 60, &slider::START, answer))
+        }))
+    };
+    let (taught, naive) = (regret(&targets.map(|target| slider::expert(target).0)), regret(&[]));
+    assert!(taught < 0.5 * naive, "{taught} against {naive}");
+}
+
+#[test]
+fn with_manual_training_only_train_learns() {
+    let mut agent = agent(&prior(&NeuralSpec { manual_training: true, ..spec(1, 2, 1) }, &[]), 0);
+    forbidden(|| agent.train(10)).unwrap();
+    let untrained = greedy_action(&mut agent, &[1.0]);
+    for action in [0, 1].repeat(50) {
+        teach(&mut agent, &[1.0], action, f64::from(action != untrained), None);
+    }
+    assert_eq!(greedy_action(&mut agent, &[1.0]), untrained);
+    forbidden(|| agent.train(100)).unwrap();
+    assert_ne!(greedy_action(&mut agent, &[1.0]), untrained);
+}
+
+#[test]
+fn one_thread_trains_while_another_acts() {
+    let mut agent = agent(&prior(&NeuralSpec { manual_training: true, ..spec(1, 3, 1) }, &[]), 0);
+    let ((to_actor, policies), (to_trainer, played)) = (mpsc::channel(), mpsc::channel());
+    for _ in 0..2 {
+        let mut policy = Policy::new(&agent).unwrap();
+        agent.sample_policy(&mut policy).unwrap();
+        to_actor.send(policy).unwrap();
+    }
+    let actor = thread::spawn(move || {
+        let act = |mut policy: Policy| {
+            let action = policy.act(&Observation::new(&[1.0])).unwrap();
+            to_trainer.send((policy, action)).unwrap();
+            f64::from(action == 2)
+        };
+        policies.iter().map(act).collect::<Vec<_>>()
+    });
+    for (mut policy, action) in played.iter().take(100) {
+        teach(&mut agent, &[1.0], action, f64::from(action == 2), None);
+        agent.train(4).unwrap();
+        agent.sample_policy(&mut policy).unwrap();
+        to_actor.send(policy).unwrap();
+    }
+    drop(to_actor);
+    assert!(mean(&actor.join().unwrap()[50..]) > 0.9);
+}

@@ -1,0 +1,11 @@
+//! The neural family, through the public interface.
+
+#[path = "../support/mod.rs"]
+mod support;
+
+mod cases;
+mod field;
+mod fitting;
+mod learning;
+mod spec;
+mod world;
