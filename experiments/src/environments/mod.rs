@@ -1,5 +1,6 @@
 //! Episodic tasks over numbered states, their experts, and the loop that plays them.
 
+pub mod cart_pole;
 pub mod crossings;
 pub mod deep_sea;
 pub mod frozen_lake;
