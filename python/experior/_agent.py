@@ -153,11 +153,8 @@ class Agent(Stored):
         self, observation: ArrayLike | None = None, time: int = 0, mask: ArrayLike | None = None
     ) -> tuple[Floats, bool]:
         """The chance that a newly sampled policy takes each action, and whether that is exact or estimated."""
-        chances, exact, slot = (
-            np.empty(self.model.shape.actions),
-            ffi.new("uint32_t *"),
-            ObservationSlot(self.model.shape),
-        )
+        chances, slot = np.empty(self.model.shape.actions), ObservationSlot(self.model.shape)
+        exact = ffi.new("uint32_t *")
         self._call(lib.experior_agent_action_probabilities, slot.fill(observation, time, mask), *buffer(chances), exact)
         return chances, bool(exact[0])
 

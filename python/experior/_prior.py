@@ -49,9 +49,8 @@ class Prior(Stored):
     def report(self) -> FitReport:
         """Describes the fit that made the prior."""
         report = describe(lib.experior_prior_report, "fit_report", FitReport, self._handle)
-        return replace(
-            report, method=next(name for name, number in constants("METHOD").items() if number == report.method)
-        )
+        names: dict[object, str] = {number: name for name, number in constants("METHOD").items()}
+        return replace(report, method=names[report.method])
 
     def score(self, demos: Demos) -> float:
         """The log-likelihood of demonstrations."""
@@ -65,10 +64,7 @@ class Prior(Stored):
 
     def mixture(self) -> Mixture:
         """The normals of a linear or simulator prior."""
-        count, size = (
-            query(lib.experior_prior_component_count, "size_t", self._handle),
-            self.model.shape.context_len,
-        )
+        count, size = query(lib.experior_prior_component_count, "size_t", self._handle), self.model.shape.context_len
         weights, means, covariances = np.empty(count), np.empty((count, size)), np.empty((count, size, size))
         weight = ffi.new("double *")
         for index in range(count):
