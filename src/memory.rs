@@ -54,11 +54,6 @@ pub(crate) fn extend<T: Copy>(vector: &mut Vec<T>, items: &[T]) -> Result<()> {
     Ok(())
 }
 
-/// Checks that `bytes` can be had, before code that allocates them infallibly.
-pub(crate) fn probe(bytes: usize) -> Result<()> {
-    with_capacity::<u8>(bytes).map(|room| drop(std::hint::black_box(room)))
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -67,6 +62,5 @@ mod tests {
     #[test]
     fn an_impossible_size_is_an_error() {
         assert_eq!(filled(1 << 58, 0.0_f64).unwrap_err().kind(), ErrorKind::OutOfMemory);
-        assert_eq!(probe(1 << 62).unwrap_err().kind(), ErrorKind::OutOfMemory);
     }
 }

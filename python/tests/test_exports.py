@@ -14,6 +14,7 @@ from experior._boundary import Struct, ffi, lib
 ROOT = Path(__file__).parents[2]
 DECLARATIONS = re.findall(r"^experior_status (\w+)\((.*?)\);", (ROOT / "include/experior.h").read_text(), re.M | re.S)
 PARAMETERS = {name: re.findall(r"(\w+)(?:,|$)", parameters)[:-1] for name, parameters in DECLARATIONS}
+HANDLES = {"model", "demos", "prior", "agent", "policy"}
 
 # The family on which an export is tried, if not the bandit: the first whose word is in its name.
 FAMILIES = {"candidate": "candidates", "train": "neural", "agent_report": "candidates", "simulator": "simulator"}
@@ -68,8 +69,8 @@ class Call:
             if parameter in ("len", "capacity") or parameter.endswith("_len"):
                 return len(list(self.arguments.values())[-1])
             return {"fraction": 0.5, "index": 0, "seed": 1, "steps": 1}[parameter]
-        item = kind.item.cname.removeprefix("struct ").removeprefix("experior_")
-        if item in ("model", "demos", "prior", "agent", "policy"):
+        item = target(kind)
+        if item in HANDLES:
             return (self.task.model if item == "model" else getattr(self, item))._handle
         if kind.item.kind == "struct":
             self.seen = Struct("observation")
@@ -107,7 +108,7 @@ class Call:
     def structs(self):
         """Each struct among the arguments, with a function that copies it and makes room after it."""
         for parameter, kind in self.kinds.items():
-            if kind.kind == "pointer" and kind.item.kind == "struct" and kind.item.fields:
+            if kind.kind == "pointer" and kind.item.kind == "struct" and target(kind) not in HANDLES:
 
                 def copy(parameter=parameter, kind=kind):
                     self.room = ffi.new("uint64_t[]", 64)
@@ -115,6 +116,11 @@ class Call:
                     return ffi.cast(kind, self.room)
 
                 yield parameter, kind.item, copy
+
+
+def target(kind):
+    """The short name of what a pointer type points to."""
+    return kind.item.cname.removeprefix("struct ").removeprefix("experior_") if kind.kind == "pointer" else None
 
 
 def is_array(value):
@@ -144,11 +150,7 @@ def test_handles_of_another_type_or_model_are_refused(call):
     model = experior.bandit(4)
     agent = experior.Agent(experior.fit_prior(model))
     others = {"model": model, "demos": experior.Demos(model, [0]), "policy": agent.sample_policy()}
-    handles = [
-        name
-        for name, kind in call.kinds.items()
-        if kind.kind == "pointer" and kind.item.kind == "struct" and not kind.item.fields
-    ]
+    handles = [name for name, kind in call.kinds.items() if target(kind) in HANDLES]
     for name in handles:
         impostor = others["demos" if name == "model" else "model"]._handle
         call.assert_refused(f"{name} of another type", **{name: ffi.cast(call.kinds[name], impostor)})

@@ -19,7 +19,13 @@ pub(crate) fn level() -> Level {
     if let Some(level) = FORCED.get() {
         return level;
     }
-    Level::new()
+    let best = Level::new();
+    // Kernels for SSE4.2 would add to the library's size, and gain little on those for SSE2.
+    #[cfg(target_arch = "x86_64")]
+    if best.as_avx2().is_none() {
+        return Level::baseline();
+    }
+    best
 }
 
 #[cfg(test)]
@@ -34,7 +40,6 @@ pub(crate) fn at_every_level(mut test: impl FnMut()) {
     #[cfg(target_arch = "x86_64")]
     let levels = [
         best.as_sse2().map(Level::Sse2),
-        best.as_sse4_2().map(Level::Sse4_2),
         best.as_avx2().map(Level::Avx2),
         best.as_avx512().map(Level::Avx512),
     ];

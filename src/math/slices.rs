@@ -57,25 +57,6 @@ pub(crate) fn dot(left: &[f64], right: &[f64]) -> f64 {
     vectorised!(simd => kernel(simd, left, right))
 }
 
-/// [`dot`] with one side stored in single precision.
-pub(crate) fn dot_f32(narrow: &[f32], wide: &[f64]) -> f64 {
-    #[simd]
-    fn kernel<S: Simd>(simd: S, narrow: &[f32], wide: &[f64]) -> f64 {
-        let (narrows, wides) = (narrow.chunks_exact(S::f32s::LEN), wide.chunks_exact(S::f32s::LEN));
-        let tail: f64 = narrows.remainder().iter().zip(wides.remainder()).map(|(&a, b)| f64::from(a) * b).sum();
-        let mut sums = [S::f64s::splat(simd, 0.0); 2];
-        for (narrow, wide) in narrows.zip(wides) {
-            let (low, high) = S::f32s::from_slice(simd, narrow).widen();
-            let (first, second) = wide.split_at(S::f64s::LEN);
-            sums[0] = low.mul_add(S::f64s::from_slice(simd, first), sums[0]);
-            sums[1] = high.mul_add(S::f64s::from_slice(simd, second), sums[1]);
-        }
-        (sums[0] + sums[1]).reduce_sum() + tail
-    }
-    assert_eq!(narrow.len(), wide.len());
-    vectorised!(simd => kernel(simd, narrow, wide))
-}
-
 /// `sums += factor · values`, for values in single or double precision.
 pub(crate) fn add_scaled<T: Copy + Into<f64>>(sums: &mut [f64], factor: f64, values: &[T]) {
     #[simd]
@@ -146,7 +127,6 @@ mod tests {
                 let squares: f64 = values.iter().map(|value| value * value).sum();
                 let total: f64 = values.iter().map(|value| value.exp()).sum();
                 assert!((dot(&values, &values) - squares).abs() < 1e-12);
-                assert!((dot_f32(&narrow, &values) - squares).abs() < 1e-12);
                 assert!((log_sum_exp(&values) - total.ln()).abs() < 1e-12);
                 assert_eq!(max(&values), values.iter().copied().fold(f64::MIN, f64::max));
 
