@@ -166,6 +166,7 @@ struct Sized : Raw {
 
 using BanditSpec = Sized<experior_bandit_spec>;
 using CandidatesSpec = Sized<experior_candidates_spec>;
+using LinearSpec = Sized<experior_linear_spec>;
 using SimulatorSpec = Sized<experior_simulator_spec>;
 using TabularSpec = Sized<experior_tabular_spec>;
 using DemoArrays = Sized<experior_demo_arrays>;
@@ -418,6 +419,7 @@ public:
     using Handle::Handle;
 
     static Result<Model> bandit(const BanditSpec &spec) { return make<Model>(experior_model_bandit, &spec); }
+    static Result<Model> linear(const LinearSpec &spec) { return make<Model>(experior_model_linear, &spec); }
     static Result<Model> tabular(const TabularSpec &spec) { return make<Model>(experior_model_tabular, &spec); }
     static Result<Model> candidates(const CandidatesSpec &spec) {
         return make<Model>(experior_model_candidates, &spec);
@@ -513,6 +515,9 @@ public:
         return call(experior_prior_component, index, &weight, mean.data(), mean.size(), covariance.data(),
                     covariance.size());
     }
+    Result<> linear_standard_errors(Span<double> means, Span<double> deviations) const {
+        return fill_both(experior_prior_linear_standard_errors, means, deviations);
+    }
 };
 
 class Agent;
@@ -588,6 +593,9 @@ public:
 
     Result<> candidate_weights(Span<double> weights) {
         return call(experior_agent_candidate_weights, weights.data(), weights.size());
+    }
+    Result<> choice_probabilities(const experior_observation &seen, Span<double> probabilities) {
+        return call(experior_agent_choice_probabilities, &seen, probabilities.data(), probabilities.size());
     }
     Result<> simulator_particles(Span<double> contexts, Span<double> weights) {
         return call(experior_agent_simulator_particles, contexts.data(), contexts.size(), weights.data(),

@@ -9,15 +9,19 @@ static size_t allocations = 0;
 [[gnu::noinline]] void operator delete(void *memory) noexcept { std::free(memory); }
 [[gnu::noinline]] void operator delete(void *memory, size_t) noexcept { std::free(memory); }
 
+static Demos logs(const Model &model, const std::vector<uint32_t> &actions, const std::vector<double> &observations) {
+    DemoArrays arrays;
+    arrays.actions = actions.data(), arrays.actions_len = actions.size();
+    arrays.observations = observations.data(), arrays.observations_len = observations.size();
+    return Demos::from_arrays(model, arrays).value();
+}
+
 // Episodes have one step, at which action 1 pays 1 and action 0 nothing. Ten experts chose action 1.
 static Agent learn(const Model &model, const std::vector<double> &values) {
     const std::vector<uint32_t> actions(10, 1);
     std::vector<double> observations;
     for (int row = 0; row < 10; ++row) observations.insert(observations.end(), values.begin(), values.end());
-    DemoArrays arrays;
-    arrays.actions = actions.data(), arrays.actions_len = actions.size();
-    arrays.observations = observations.data(), arrays.observations_len = observations.size();
-    Agent agent = Agent::create(Prior::fit(model, Demos::from_arrays(model, arrays).value()).value(), 1).value();
+    Agent agent = Agent::create(Prior::fit(model, logs(model, actions, observations)).value(), 1).value();
     Policy policy = Policy::create(agent).value();
     CHECK(agent.memory().value() > 0 && policy.memory().value() > 0);
 
@@ -59,6 +63,34 @@ static void candidates() {
     CHECK(agent.candidate_weights(after) && 0.5 < before[1] && before[1] < after[1]);
 }
 
+static void linear() {
+    LinearSpec spec;
+    spec.actions = 2;
+    spec.features = 1;
+    const double features[] = {0, 1};
+    Agent agent = learn(Model::linear(spec).value(), {features[0], features[1]});
+    double chances[2];
+    CHECK(agent.choice_probabilities(Observation(features), chances) && chances[1] > 0.5);
+}
+
+// Everyone has the same weight, so this is a logistic regression, whose standard error is 1 / sqrt(n p (1 - p)).
+static void linear_standard_errors() {
+    const uint8_t fixed[] = {1};
+    LinearSpec spec;
+    spec.actions = 2;
+    spec.features = spec.components = spec.fixed_len = 1;
+    spec.fixed = fixed;
+    const Model model = Model::linear(spec).value();
+    std::vector<uint32_t> actions;
+    std::vector<double> observations;
+    for (int row = 0; row < 400; ++row) actions.push_back(row % 4 != 0), observations.insert(observations.end(), {0, 1});
+    FitOptions options;
+    options.method = EXPERIOR_METHOD_PARAMETRIC;
+    const Prior prior = Prior::fit(model, logs(model, actions, observations), options).value();
+    double of_mean[1], of_deviation[1];
+    CHECK(prior.linear_standard_errors(of_mean, of_deviation) && near(*of_mean, 1 / std::sqrt(75.0), 0.005));
+}
+
 static void simulator() {
     Simulator lambdas;
     lambdas.draw_reference = [](uint64_t, Batch<double>) {};
@@ -84,6 +116,8 @@ static void tabular() {
 int main() {
     bandit();
     candidates();
+    linear();
+    linear_standard_errors();
     simulator();
     tabular();
 }
