@@ -18,7 +18,10 @@ use crate::math::slices::log_sum_exp;
 use crate::memory::collect;
 
 pub(crate) struct Model {
+    /// Without its transitions, which only `saved_spec` keeps.
     pub(super) spec: Spec,
+    /// Every saved prior and agent holds this, so it is encoded once.
+    saved_spec: Vec<u8>,
     pub(super) dynamics: Dynamics,
     pub(super) plan: Plan,
     /// `ln μ0`.
@@ -36,7 +39,9 @@ impl Model {
         let mut log_reference = collect((0..spec.candidates).map(log_weight))?;
         let log_total = log_sum_exp(&log_reference);
         log_reference.iter_mut().for_each(|log_weight| *log_weight -= log_total);
-        Ok(Self { spec, dynamics, plan, log_reference, menu: OnceLock::new() })
+        let saved_spec = spec.to_bytes()?;
+        let spec = Spec { transitions: Vec::new(), ..spec };
+        Ok(Self { spec, saved_spec, dynamics, plan, log_reference, menu: OnceLock::new() })
     }
 
     pub fn candidates(&self) -> usize {
@@ -68,7 +73,7 @@ impl family::Model for Model {
     }
 
     fn save(&self, output: &mut Encoder) -> Result<()> {
-        self.spec.save(output)
+        output.put_raw(&self.saved_spec)
     }
 
     fn reference_prior(self: Arc<Self>) -> Result<Arc<dyn family::Prior>> {
@@ -91,6 +96,7 @@ impl family::Model for Model {
     fn memory(&self) -> usize {
         size_of::<Self>()
             + self.spec.get_heap_size()
+            + self.saved_spec.get_heap_size()
             + self.dynamics.get_heap_size()
             + self.plan.get_heap_size()
             + self.log_reference.get_heap_size()

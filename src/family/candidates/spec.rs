@@ -153,9 +153,11 @@ impl Spec {
         table.chunks_exact(self.states).map(move |row| row[state])
     }
 
-    pub(super) fn save(&self, output: &mut Encoder) -> Result<()> {
+    pub(super) fn to_bytes(&self) -> Result<Vec<u8>> {
+        let mut output = Encoder::default();
         output.put(&(self.candidates, self.states, self.actions, self.horizon, self.reward_deviation))?;
-        output.put(&(&self.transitions, &self.starts, &self.terminals, &self.reference_weights, &self.features))
+        output.put(&(&self.transitions, &self.starts, &self.terminals, &self.reference_weights, &self.features))?;
+        Ok(output.into_bytes())
     }
 
     pub(super) fn load(input: &mut Decoder) -> Result<Self> {
