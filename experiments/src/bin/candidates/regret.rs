@@ -18,16 +18,30 @@ const BETA: f64 = 10.0;
 /// Roughly the effective number of candidates in a population.
 const COMMON_CANDIDATES: f64 = 10.0;
 const TASKS_PER_POPULATION: usize = 16;
-const LEARNERS: [&str; 5] =
-    ["true population", "no demonstrations", "max-entropy", "max-entropy, directed", "directed, steps known"];
+const LEARNERS: [&str; 8] = [
+    "true population",
+    "no demonstrations",
+    "max-entropy",
+    "max-entropy, directed",
+    "directed, steps known",
+    "true population, directed",
+    "misleading experts",
+    "misleading experts, directed",
+];
+/// The learners that the plots show come first.
+const PLOTTED: usize = 5;
 
 /// Each learner's mean regret so far after each episode, in a population of its own.
 fn play_population(mdps: &Mdps, model: &Model, episodes: usize, seed: u64) -> Result<Vec<Vec<f64>>> {
     let mut random = Random::seed_from_u64(seed);
     let fall = mdps.list.len() as f64 / (COMMON_CANDIDATES / 2.0);
     let weights: Vec<f64> = mdps.list.iter().map(|_| (-fall * random.random::<f64>()).exp()).collect();
-    let logs = demos(model, &mdps.demonstrate(&weights, EXPERTS, BETA, &mut random));
-    let fitted = Prior::fit(model, &logs, &FitOptions { threads: 1, ..FitOptions::default() })?;
+    let mut fit = |weights: &[f64]| {
+        let logs = demos(model, &mdps.demonstrate(weights, EXPERTS, BETA, &mut random));
+        Prior::fit(model, &logs, &FitOptions { threads: 1, ..FitOptions::default() })
+    };
+    // Misleading experts come from an unrelated population.
+    let (fitted, misled) = (fit(&weights)?, fit(&Vec::from_iter(weights.iter().rev().copied()))?);
     let informed = mdps.with_spec(|spec| Model::candidates(&CandidatesSpec { reference_weights: &weights, ..spec }))?;
     let directed = |remaining_steps| AgentOptions { rule: Rule::InformationDirected, remaining_steps, user_data: None };
     let learners = [
@@ -36,6 +50,9 @@ fn play_population(mdps: &Mdps, model: &Model, episodes: usize, seed: u64) -> Re
         (fitted.clone(), AgentOptions::default()),
         (fitted.clone(), directed(0)),
         (fitted, directed((episodes * mdps.horizon) as u32)),
+        (Prior::reference(&informed)?, directed(0)),
+        (misled.clone(), AgentOptions::default()),
+        (misled, directed(0)),
     ];
     let mut curves = vec![vec![0.0; episodes]; learners.len()];
     for _ in 0..TASKS_PER_POPULATION {
@@ -78,7 +95,7 @@ pub fn run(seeds: &[u64], output: &Path) -> Result<Table> {
             let point = |episode| (episode as f64 + 1.0, Estimate::of(at(learner, episode)));
             Curve { label: label.to_owned(), points: (0..episodes).step_by(episodes / 40).map(point).collect() }
         };
-        let curves: Vec<_> = LEARNERS.into_iter().enumerate().map(curve).collect();
+        let curves: Vec<_> = LEARNERS.into_iter().take(PLOTTED).enumerate().map(curve).collect();
         plot::lines(&output.join(format!("candidates-{name}.svg")), task, ["episodes", "regret"], &curves)?;
     }
     Ok(table)
