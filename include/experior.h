@@ -435,7 +435,7 @@ typedef struct experior_simulator_spec {
     uint32_t continuous_action_len;
     // The number of weighted contexts that stand for an agent's posterior. Default: 4,096.
     uint32_t particles;
-    // How many steps an agent keeps, to score new particles exactly. Older ones are summarised. Default: 64.
+    // How many distinct steps an agent keeps, to score new particles exactly. Older ones are summarised. Default: 64.
     uint32_t history;
     // The number of contexts under which a fit scores each demonstration. Default: 4,096.
     uint32_t fit_contexts;
@@ -807,6 +807,11 @@ void experior_prior_free(struct experior_prior *prior);
 experior_status experior_model_simulator(const struct experior_simulator_spec *spec,
                                          struct experior_model **model,
                                          struct experior_error *error);
+
+// The number of particles in each agent of a simulator model.
+experior_status experior_model_particle_count(const struct experior_model *model,
+                                              size_t *count,
+                                              struct experior_error *error);
 
 // Copies out all of a simulator agent's particles, one context after another, and their weights, which sum to 1.
 experior_status experior_agent_simulator_particles(struct experior_agent *agent,

@@ -447,6 +447,7 @@ public:
     Result<Shape> shape() const { return ask<Shape>(experior_model_shape); }
     Result<size_t> memory() const { return ask<size_t>(experior_model_memory); }
     Result<size_t> candidate_count() const { return ask<size_t>(experior_model_candidate_count); }
+    Result<size_t> particle_count() const { return ask<size_t>(experior_model_particle_count); }
 };
 
 class Demos : public Handle<experior_demos, experior_demos_free> {

@@ -35,7 +35,7 @@ pub struct experior_simulator_spec {
     pub continuous_action_len: u32,
     /// The number of weighted contexts that stand for an agent's posterior. Default: 4,096.
     pub particles: u32,
-    /// How many steps an agent keeps, to score new particles exactly. Older ones are summarised. Default: 64.
+    /// How many distinct steps an agent keeps, to score new particles exactly. Older ones are summarised. Default: 64.
     pub history: u32,
     /// The number of contexts under which a fit scores each demonstration. Default: 4,096.
     pub fit_contexts: u32,
@@ -149,6 +149,16 @@ pub unsafe extern "C" fn experior_model_simulator(
         user_data.adopt();
         Ok(model)
     })
+}
+
+/// The number of particles in each agent of a simulator model.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn experior_model_particle_count(
+    model: *const experior_model,
+    count: *mut usize,
+    error: *mut experior_error,
+) -> experior_status {
+    handle::query(model, (count, "count"), error, Model::particle_count)
 }
 
 /// Copies out all of a simulator agent's particles, one context after another, and their weights, which sum to 1.

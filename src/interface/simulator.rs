@@ -1,9 +1,10 @@
 //! Simulator models: the context is a real vector, known only through the user's callbacks.
 
+use std::any::Any;
 use std::sync::Arc;
 
 use super::{Agent, Model};
-use crate::error::Result;
+use crate::error::{Result, error};
 pub use crate::family::simulator::{AgentData, Batch, Simulator, SimulatorSpec};
 use crate::family::simulator::{NAME, SimulatorAgent, SimulatorModel};
 
@@ -11,6 +12,12 @@ impl Model {
     /// A model that asks `simulator` about contexts. Pass it again to load its priors and agents.
     pub fn simulator(spec: &SimulatorSpec, simulator: impl Simulator) -> Result<Self> {
         Self::new(Arc::new(SimulatorModel::new(spec, Box::new(simulator))?))
+    }
+
+    /// The number of particles in each agent of a simulator model.
+    pub fn particle_count(&self) -> Result<usize> {
+        let model = (&*self.family as &dyn Any).downcast_ref();
+        model.map(SimulatorModel::particles).ok_or_else(|| error!(Unsupported, "the model is not of the {NAME} family"))
     }
 }
 

@@ -48,7 +48,8 @@ static void the_posterior_has_its_closed_form_and_survives_loading() {
     CHECK(agent.action_probabilities(seen, chances) && near(chances[0], 0.5 * std::erfc(std::sqrt(1.5)), 0.03));
     CHECK(agent.report().value().effective_sample_size > 200);
 
-    std::vector<double> contexts(2 * 512), weights(512);
+    const size_t particles = agent.prior().value().model().value().particle_count().value();
+    std::vector<double> contexts(2 * particles), weights(particles);
     agent.simulator_particles(contexts, weights).value();
     double mean = 0;
     for (size_t index = 0; index < weights.size(); ++index) mean += weights[index] * contexts[2 * index + 1];

@@ -92,9 +92,10 @@ pub fn moments(agent: &mut Agent) -> (Vec<f64>, Vec<f64>) {
     (means, deviations)
 }
 
-/// The posterior mean of a function of the context, for an agent with the default number of particles.
+/// The posterior mean of a function of the context.
 pub fn expectation(agent: &mut Agent, function: impl Fn(&[f64]) -> f64) -> f64 {
-    let (len, count) = (agent.prior().model().context_len(), SimulatorSpec::default().particles);
+    let model = agent.prior().model();
+    let (len, count) = (model.context_len(), model.particle_count().unwrap());
     let (mut contexts, mut weights) = (vec![0.0; count * len], vec![0.0; count]);
     agent.simulator_particles(&mut contexts, &mut weights).unwrap();
     contexts.chunks(len).zip(weights).map(|(context, weight)| weight * function(context)).sum()

@@ -5,16 +5,16 @@ use fearless_simd_macros::simd;
 use get_size2::GetSize;
 use rand::SeedableRng;
 
+use super::edges::{self, Edges};
 use super::host::Host;
 use crate::codec::{Decoder, Encoder};
 use crate::error::{Result, ensure, error};
-use crate::fit::normals::MAX_COMPONENTS;
-use crate::fit::normals::{Block, Compressor, Detail, Normals};
+use crate::fit::normals::{Block, Compressor, Detail, MAX_COMPONENTS, Normals};
 use crate::math::elementary::{exp, ln};
 use crate::math::random::Generator;
 use crate::math::simd::vectorised;
 use crate::math::slices::{load_padded, log_sum_exp, store_partial};
-use crate::memory::filled;
+use crate::memory::{copied, filled};
 
 /// The draws from which a normalising constant is estimated.
 const NORMALISING_DRAWS: usize = 4096;
@@ -29,6 +29,7 @@ pub(super) struct Density {
     log_support: f64,
     /// The constant that `score_reference` leaves out.
     log_reference_mass: f64,
+    pub edges: Vec<Edges>,
 }
 
 impl Density {
@@ -49,6 +50,7 @@ impl Density {
             Callback,
             "score_reference rules out {ruled_out} of {NORMALISING_DRAWS} contexts that draw_reference gave"
         );
+        let edges = edges::find(host, &contexts, &own)?;
         compressor.block.score(&likeness, &contexts, &mut other);
         let forth = log_sum_of_roots(&mut other, &own);
         compressor.block.draw(&likeness, &mut generator, &mut contexts);
@@ -60,7 +62,7 @@ impl Density {
             Callback,
             "score_reference rules out every context near its draws: the reference prior must have a density"
         );
-        Ok(Self { normals: Normals::new(len, 0)?, share: 0.0, log_support: 0.0, log_reference_mass })
+        Ok(Self { normals: Normals::new(len, 0)?, share: 0.0, log_support: 0.0, log_reference_mass, edges })
     }
 
     /// The same reference, with other normals.
@@ -68,7 +70,7 @@ impl Density {
         let supported: f64 = support(host, block, &normals)?.1.iter().sum();
         ensure!(supported > 0.0, NotConverged, "the fitted normals lie outside the reference prior's support");
         let log_support = (supported / NORMALISING_DRAWS as f64).ln();
-        Ok(Self { normals, share, log_support, log_reference_mass: self.log_reference_mass })
+        Ok(Self { normals, share, log_support, edges: copied(&self.edges)?, ..*self })
     }
 
     /// The log-density at each context. `scratch` is as long as the results.
@@ -126,12 +128,13 @@ impl Density {
     }
 
     pub fn save(&self, output: &mut Encoder) -> Result<()> {
-        output.put(&(self.share, self.log_support, self.log_reference_mass))?;
+        output.put(&(self.share, self.log_support, self.log_reference_mass, &self.edges))?;
         self.normals.save(output)
     }
 
     pub fn load(context_len: usize, input: &mut Decoder) -> Result<Self> {
         let (share, log_support, log_reference_mass): (f64, f64, f64) = input.take()?;
+        let edges = edges::load(context_len, input)?;
         let mut normals = Normals::new(context_len, MAX_COMPONENTS)?;
         normals.restore(input)?;
         ensure!(
@@ -142,7 +145,7 @@ impl Density {
             InvalidFile,
             "the prior's constants are out of range"
         );
-        Ok(Self { normals: normals.try_clone()?, share, log_support, log_reference_mass })
+        Ok(Self { normals: normals.try_clone()?, share, log_support, log_reference_mass, edges })
     }
 }
 

@@ -6,6 +6,7 @@
 mod agent;
 mod callbacks;
 mod density;
+mod edges;
 mod fit;
 mod host;
 mod likelihood;
@@ -45,6 +46,10 @@ pub(crate) struct SimulatorModel {
 impl SimulatorModel {
     pub fn new(spec: &SimulatorSpec, simulator: Box<dyn Simulator>) -> Result<Self> {
         Ok(Self { spec: spec.checked()?, simulator })
+    }
+
+    pub fn particles(&self) -> usize {
+        self.spec.particles
     }
 }
 

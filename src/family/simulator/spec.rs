@@ -31,7 +31,7 @@ pub struct SimulatorSpec {
     pub scores_demonstrations: bool,
     /// The number of weighted contexts that stand for an agent's posterior.
     pub particles: usize,
-    /// How many steps an agent keeps, to score new particles exactly. Older ones are summarised.
+    /// How many distinct steps an agent keeps, to score new particles exactly. Older ones are summarised.
     pub history: usize,
     /// The number of contexts under which a fit scores each demonstration.
     pub fit_contexts: usize,

@@ -7,8 +7,7 @@ use super::atoms::{Survey, experts_contexts};
 use super::climb::TOLERANCE;
 use super::{Fitted, Fitter};
 use crate::error::Result;
-use crate::fit::normals::MAX_COMPONENTS;
-use crate::fit::normals::merge_nearest;
+use crate::fit::normals::{MAX_COMPONENTS, merge_nearest};
 use crate::fit::{FitRun, check_converged};
 use crate::math::slices::dot;
 

@@ -1,4 +1,4 @@
-//! Copies of the latest steps, in memory that is reserved once.
+//! Copies of the latest distinct steps, in memory that is reserved once.
 
 use get_size2::GetSize;
 use serde::{Deserialize, Serialize};
@@ -10,10 +10,13 @@ use crate::data::{Observation, Shape, Step};
 use crate::error::{ErrorKind, Result, ensure};
 use crate::memory::with_capacity;
 
+/// A step that is repeated more often than this counts no further.
+const MAX_POWER: f64 = 1e15;
+
 /// How a step counts: its log-likelihood `ℓ` adds `power · (ℓ − level)`.
 #[derive(Clone, Copy, Serialize, Deserialize)]
 pub(super) struct Term {
-    /// Above 0, so that what the step rules out stays so.
+    /// How many times the step counts. It stays above 0, so that what the step rules out stays so.
     pub power: f64,
     /// The best particle's log-likelihood when the step arrived. Without it, one huge score would round the rest away.
     pub level: f64,
@@ -77,6 +80,16 @@ impl History {
 
     pub fn is_full(&self) -> bool {
         self.entries.len() == self.capacity
+    }
+
+    /// Adds `term` to that of an equal step, and tells whether there was one. A task with few distinct steps thus
+    /// never fills the history.
+    pub fn repeat(&mut self, step: &Step, term: Term) -> bool {
+        let Some(index) = self.steps().position(|(kept, _)| are_equal(&kept, step)) else { return false };
+        let Term { power, level } = &mut self.entries[index].term;
+        *power = (*power + term.power).min(MAX_POWER);
+        *level += (term.level - *level) * (term.power / *power);
+        true
     }
 
     pub fn push(&mut self, step: &Step, term: Term) {
@@ -149,7 +162,7 @@ impl History {
         self.clear();
         for (step, term) in saved.steps() {
             self.shape.check_step(&step).map_err(|error| error.blaming(ErrorKind::InvalidFile))?;
-            let valid = term.power > 0.0 && term.power <= 1.0 && term.level.abs() <= MAX_LOG;
+            let valid = term.power > 0.0 && term.power <= MAX_POWER && term.level.abs() <= MAX_LOG;
             ensure!(valid, InvalidFile, "a step's weight in the history is out of range");
             self.push(&step, term);
         }
@@ -157,4 +170,20 @@ impl History {
         ensure!(whole, InvalidFile, "the history's arrays do not match its steps");
         Ok(())
     }
+}
+
+fn are_equal<'a>(left: &Step<'a>, right: &Step<'a>) -> bool {
+    let seen = |Observation { values, time, mask }: Observation<'a>| (time, values, mask);
+    let parts = |step: &Step<'a>| {
+        let flags = (step.expert_choice, step.terminated, step.truncated);
+        (
+            step.reward,
+            step.action,
+            flags,
+            step.continuous_action,
+            seen(step.observation),
+            step.next_observation.map(seen),
+        )
+    };
+    parts(left) == parts(right)
 }

@@ -12,13 +12,14 @@ use super::super::likelihood::Scorer;
 use super::evidence::Evidence;
 use super::history::Term;
 use super::renewal::Proposals;
+use super::summary::Stretcher;
 use super::{Particles, Posterior, Weights};
 use crate::data::Step;
 use crate::error::{Result, ensure};
-use crate::fit::normals::{Compressor, Detail, Sample};
+use crate::fit::normals::Compressor;
 use crate::math::random::Generator;
 use crate::math::slices::{add_scaled, max};
-use crate::memory::filled;
+use crate::memory::{copied, filled};
 
 /// Particles are renewed when their effective number falls below this share.
 const EVEN_ENOUGH: f64 = 0.5;
@@ -51,6 +52,7 @@ pub(in super::super) struct Learner {
     pub host: Host,
     pub scorer: Scorer,
     pub(super) compressor: Compressor,
+    stretcher: Stretcher,
     pub(super) proposals: Proposals,
     /// Each particle's score for the pending evidence.
     pub(super) pending: Vec<f64>,
@@ -64,6 +66,7 @@ impl Learner {
         Ok(Self {
             scorer: Scorer::new(&host, prior.beta, spec.particles)?,
             compressor: Compressor::new(spec.context_len)?,
+            stretcher: Stretcher::new(&spec, copied(&prior.density.edges)?)?,
             proposals: Proposals::new(&spec)?,
             pending: filled(spec.particles, 0.0)?,
             scratch: filled(spec.particles, 0.0)?,
@@ -157,23 +160,13 @@ impl Learner {
 
     /// Fills `log_likelihoods` with the evidence's, at the contexts of `particles`.
     pub(super) fn score_evidence(&mut self, evidence: &Evidence, particles: &mut Particles) -> Result<()> {
-        self.score_summary(evidence, particles);
+        evidence.summary.score(particles, &mut self.stretcher, &mut self.compressor);
         for (step, Term { power, level }) in evidence.history.steps() {
             self.scorer.step(&self.host, &particles.contexts, &step, &mut self.scratch)?;
             self.scratch.iter_mut().for_each(|score| *score -= level);
             add_scaled(&mut particles.log_likelihoods, power, &self.scratch);
         }
         Ok(())
-    }
-
-    fn score_summary(&mut self, evidence: &Evidence, particles: &mut Particles) {
-        if evidence.summary.count() == 0 {
-            return particles.log_likelihoods.fill(0.0);
-        }
-        self.compressor.block.score(&evidence.summary, &particles.contexts, &mut particles.log_likelihoods);
-        for (score, log_prior) in particles.log_likelihoods.iter_mut().zip(&particles.log_priors) {
-            *score = evidence.summary_power * (*score - log_prior);
-        }
     }
 
     /// If the history has overflowed, makes the posterior as it stands the summary of all steps so far, and says so.
@@ -183,15 +176,8 @@ impl Learner {
             return false;
         }
         evidence.clear();
-        self.compressor.compress(&particles.contexts, &weights.values, Detail::Fine, &mut evidence.summary);
-        add_scaled(&mut particles.log_likelihoods, 1.0, &particles.log_priors);
-        let sample = Sample {
-            contexts: &particles.contexts,
-            weights: &weights.values,
-            log_densities: &particles.log_likelihoods,
-        };
-        self.compressor.polish(sample, &mut evidence.summary, &mut self.scratch);
-        self.score_summary(evidence, particles);
+        evidence.summary.fit((particles, weights), &mut self.stretcher, &mut self.compressor, &mut self.scratch);
+        evidence.summary.score(particles, &mut self.stretcher, &mut self.compressor);
         *log_mass = 0.0;
         true
     }

@@ -5,6 +5,7 @@ mod history;
 mod learner;
 mod particles;
 mod renewal;
+mod summary;
 mod weights;
 
 use get_size2::GetSize;

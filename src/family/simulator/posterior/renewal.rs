@@ -11,8 +11,7 @@ use super::super::SimulatorSpec;
 use super::learner::Pending;
 use super::{Evidence, Learner, MAX_CONTEXT, Particles, Posterior};
 use crate::error::Result;
-use crate::fit::normals::MAX_COMPONENTS;
-use crate::fit::normals::{Detail, Normals};
+use crate::fit::normals::{Detail, MAX_COMPONENTS, Normals};
 use crate::math::random::Generator;
 use crate::memory::filled;
 
