@@ -167,6 +167,7 @@ struct Sized : Raw {
 using BanditSpec = Sized<experior_bandit_spec>;
 using CandidatesSpec = Sized<experior_candidates_spec>;
 using LinearSpec = Sized<experior_linear_spec>;
+using NeuralSpec = Sized<experior_neural_spec>;
 using SimulatorSpec = Sized<experior_simulator_spec>;
 using TabularSpec = Sized<experior_tabular_spec>;
 using DemoArrays = Sized<experior_demo_arrays>;
@@ -304,7 +305,7 @@ struct PerContext {
 
     template <class... Arguments>
     void each(Contexts contexts, Span<double> scores, const Arguments &...arguments) {
-        for (size_t index = 0; index < contexts.size(); ++index) scores[index] = function(contexts[index], arguments...);
+        for (size_t at = 0; at < contexts.size(); ++at) scores[at] = function(contexts[at], arguments...);
     }
 };
 
@@ -420,6 +421,7 @@ public:
 
     static Result<Model> bandit(const BanditSpec &spec) { return make<Model>(experior_model_bandit, &spec); }
     static Result<Model> linear(const LinearSpec &spec) { return make<Model>(experior_model_linear, &spec); }
+    static Result<Model> neural(const NeuralSpec &spec) { return make<Model>(experior_model_neural, &spec); }
     static Result<Model> tabular(const TabularSpec &spec) { return make<Model>(experior_model_tabular, &spec); }
     static Result<Model> candidates(const CandidatesSpec &spec) {
         return make<Model>(experior_model_candidates, &spec);
@@ -578,6 +580,7 @@ public:
     Result<> update(const Step &step) { return call(experior_update, &step); }
     Result<> update(const experior_step &step) { return call(experior_update, &step); }
     Result<> update_batch(Span<const Step> steps) { return call(experior_update_batch, steps.data(), steps.size()); }
+    Result<> train(size_t steps) { return call(experior_agent_train, steps); }
     Result<> forget(double fraction) { return call(experior_agent_forget, fraction); }
     Result<> reset() { return call(experior_agent_reset); }
     Result<> reseed(uint64_t seed) { return call(experior_agent_reseed, seed); }

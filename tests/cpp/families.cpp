@@ -83,12 +83,25 @@ static void linear_standard_errors() {
     const Model model = Model::linear(spec).value();
     std::vector<uint32_t> actions;
     std::vector<double> observations;
-    for (int row = 0; row < 400; ++row) actions.push_back(row % 4 != 0), observations.insert(observations.end(), {0, 1});
+    for (int row = 0; row < 400; ++row) {
+        actions.push_back(row % 4 != 0);
+        observations.insert(observations.end(), {0, 1});
+    }
     FitOptions options;
     options.method = EXPERIOR_METHOD_PARAMETRIC;
     const Prior prior = Prior::fit(model, logs(model, actions, observations), options).value();
     double of_mean[1], of_deviation[1];
     CHECK(prior.linear_standard_errors(of_mean, of_deviation) && near(*of_mean, 1 / std::sqrt(75.0), 0.005));
+}
+
+static void neural() {
+    NeuralSpec spec;
+    spec.observation_len = spec.horizon = 1;
+    spec.actions = 2;
+    spec.max_return = 1;
+    Agent agent = learn(Model::neural(spec).value(), {1});
+    const std::vector<uint8_t> before = agent.save().value();
+    CHECK(agent.train(3) && agent.save().value() != before);
 }
 
 static void simulator() {
@@ -118,6 +131,7 @@ int main() {
     candidates();
     linear();
     linear_standard_errors();
+    neural();
     simulator();
     tabular();
 }

@@ -10,9 +10,10 @@
 using namespace experior;
 
 template <class... Handles>
-constexpr bool move_only = ((std::is_nothrow_move_constructible_v<Handles> && std::is_nothrow_move_assignable_v<Handles> &&
-                             !std::is_copy_constructible_v<Handles> && sizeof(Handles) == sizeof(void *)) &&
-                            ...);
+constexpr bool move_only =
+    ((std::is_nothrow_move_constructible_v<Handles> && std::is_nothrow_move_assignable_v<Handles> &&
+      !std::is_copy_constructible_v<Handles> && sizeof(Handles) == sizeof(void *)) &&
+     ...);
 static_assert(move_only<Model, Demos, Prior, Agent, Policy>);
 static_assert(!std::is_constructible_v<Span<double>, const std::vector<double> &>, "a constant array is no output");
 static_assert(!std::is_constructible_v<Span<const double>, std::vector<float> &>, "elements are never converted");
