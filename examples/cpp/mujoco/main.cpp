@@ -148,7 +148,8 @@ std::vector<Curve> compare(Scene &scene, const std::vector<Block> &blocks, const
                 excess += misses[push] - trials.back()[block].misses[push];
                 curves.back().points[push].add(misses[push]);
             }
-            const auto success = std::find_if(misses.begin(), misses.end(), [](double miss) { return miss < tolerance; });
+            const auto succeeds = [](double miss) { return miss < tolerance; };
+            const auto success = std::find_if(misses.begin(), misses.end(), succeeds);
             never += success == misses.end();
             to_success.add(success - misses.begin() + 1);
             regret.add(excess);
@@ -174,7 +175,8 @@ struct Options {
                 experts = 50, blocks = 10;
             } else if (name == "--plot" && index + 1 < count) {
                 plot = arguments[++index];
-            } else if (name != "--seed" || index + 1 == count || std::sscanf(arguments[++index], "%" SCNu64, &seed) != 1) {
+            } else if (name != "--seed" || index + 1 == count ||
+                       std::sscanf(arguments[++index], "%" SCNu64, &seed) != 1) {
                 throw std::runtime_error("the options are --brief, --seed N and --plot FILE.svg");
             }
         }

@@ -55,8 +55,8 @@ inline void plot(const std::string &path, const char *title, const std::vector<C
         svg << "<path fill='none' stroke-width='2' stroke='" << colours[index] << "' d='";
         for (size_t push = 0; push < pushes; ++push) {
             const Mean &point = curves[index].points[push];
-            svg << (push == 0 ? 'M' : 'L') << x(push) << ' ' << y(point.value()) << 'V' << y(point.value() + point.error())
-                << 'V' << y(point.value() - point.error()) << 'V' << y(point.value());
+            svg << (push == 0 ? 'M' : 'L') << x(push) << ' ' << y(point.value());
+            for (const int errors : {1, -1, 0}) svg << 'V' << y(point.value() + errors * point.error());
         }
         svg << "'/>\n";
         text(right, top + 14 + 18 * index, "end", colours[index], curves[index].label);

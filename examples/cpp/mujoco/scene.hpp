@@ -24,7 +24,8 @@ public:
     void place(Block block) {
         const int body = mj_name2id(model_.get(), mjOBJ_BODY, "block");
         const int pair = mj_name2id(model_.get(), mjOBJ_PAIR, "sliding");
-        for (int axis = 0; axis < 3; ++axis) model_->body_inertia[3 * body + axis] *= block.mass / model_->body_mass[body];
+        const double heavier = block.mass / model_->body_mass[body];
+        for (int axis = 0; axis < 3; ++axis) model_->body_inertia[3 * body + axis] *= heavier;
         model_->body_mass[body] = block.mass;
         model_->pair_friction[5 * pair] = model_->pair_friction[5 * pair + 1] = block.friction;
         mj_setConst(model_.get(), data_.get());
