@@ -38,11 +38,8 @@ thread_local! {
 pub(crate) fn at_every_level(mut test: impl FnMut()) {
     let best = Level::new();
     #[cfg(target_arch = "x86_64")]
-    let levels = [
-        best.as_sse2().map(Level::Sse2),
-        best.as_avx2().map(Level::Avx2),
-        best.as_avx512().map(Level::Avx512),
-    ];
+    let levels =
+        [best.as_sse2().map(Level::Sse2), best.as_avx2().map(Level::Avx2), best.as_avx512().map(Level::Avx512)];
     #[cfg(not(target_arch = "x86_64"))]
     let levels = [Some(best)];
     for level in levels.into_iter().flatten() {

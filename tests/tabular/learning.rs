@@ -1,10 +1,10 @@
 //! Planning against plain dynamic programming, and what is learned with and without experts.
 
-use experior::{Agent, FitOptions, Method, TabularSpec};
+use experior::{Agent, FitOptions, Method, Observation, Policy, TabularSpec};
 use rand::{RngExt, SeedableRng};
 use rand_pcg::Pcg64Mcg;
 
-use crate::world::{Answer, Path, Tree, agent, fitted, greedy_action, mean, play, spec, teach};
+use crate::world::{Answer, Path, Tree, agent, chances, fitted, greedy_action, mean, play, spec, teach};
 
 const TREE: Tree = Tree { depth: 7 };
 
@@ -27,10 +27,10 @@ impl Mdp {
         rows
     }
 
-    /// The regret of each episode of an agent without demonstrations.
-    fn regrets(&self, spec: TabularSpec, episodes: usize, seed: u64) -> Vec<f64> {
+    /// The regret of each episode of an agent that has these experts.
+    fn regrets(&self, spec: TabularSpec, paths: &[Path], episodes: usize, seed: u64) -> Vec<f64> {
         let [left, right] = self.solve(spec.horizon)[0][0];
-        let returns = play(&mut agent(spec, &[], seed), spec.horizon, episodes, seed, |random, state, action| {
+        let returns = play(&mut agent(spec, paths, seed), spec.horizon, episodes, seed, |random, state, action| {
             let outcomes = &self.outcomes[state][action];
             outcomes[random.random_range(0..outcomes.len())]
         });
@@ -68,12 +68,13 @@ fn the_greedy_policy_is_that_of_backward_induction_at_every_time() {
 #[test]
 fn without_demonstrations_regret_dies_away_on_random_mdps() {
     let spec = TabularSpec { min_return: -3.0, max_return: 7.0, ..spec(12, 2, 10) };
-    let late: Vec<_> = (0..10).map(|seed| mean(&Mdp::random(12, seed).regrets(spec, 3000, seed)[2000..])).collect();
+    let late: Vec<_> =
+        (0..10).map(|seed| mean(&Mdp::random(12, seed).regrets(spec, &[], 3000, seed)[2000..])).collect();
     assert!(mean(&late) < 0.05, "{late:?}");
 }
 
-#[test]
-fn without_demonstrations_it_swims_up_the_river() {
+/// RiverSwim, in which action 1 goes upstream. The optimum is 1.6, and staying at the mouth earns 0.1.
+fn river() -> (TabularSpec, Mdp) {
     let state = |state: usize| {
         let (down, up) = (Some(state.saturating_sub(1)), Some((state + 1).min(5)));
         let upstream = |draw| match draw {
@@ -83,11 +84,59 @@ fn without_demonstrations_it_swims_up_the_river() {
         };
         [vec![(if state == 0 { 0.005 } else { 0.0 }, down)], (0..20).map(upstream).collect()]
     };
-    let river = Mdp { outcomes: (0..6).map(state).collect() };
+    (TabularSpec { max_return: 20.0, ..spec(6, 2, 20) }, Mdp { outcomes: (0..6).map(state).collect() })
+}
+
+#[test]
+fn without_demonstrations_it_swims_up_the_river() {
+    let (spec, river) = river();
     for seed in 0..10 {
-        // The optimum is 1.6, and staying at the mouth earns 0.1.
-        let regrets = river.regrets(TabularSpec { max_return: 20.0, ..spec(6, 2, 20) }, 2000, seed);
+        let regrets = river.regrets(spec, &[], 2000, seed);
         assert!(mean(&regrets[500..]) < 0.2, "seed {seed}: {}", mean(&regrets[500..]));
+    }
+}
+
+#[test]
+fn experts_whose_way_cannot_be_reached_are_given_up() {
+    // In their river action 0 went upstream. Here it never leaves the mouth, so their way stays untried.
+    let paths: Vec<Path> = vec![(0..20).map(|time| ((time / 3).min(5), 0)).collect(); 50];
+    let (spec, river) = river();
+    let regret = |paths: &[Path]| (0..20).map(|seed| mean(&river.regrets(spec, paths, 200, seed))).sum::<f64>();
+    assert!(regret(&paths) < 1.5 * regret(&[]), "{} against {}", regret(&paths), regret(&[]));
+}
+
+#[test]
+fn probabilities_late_in_an_episode_match_the_frequencies_of_draws() {
+    let (mdp, mut agent) = (Mdp::random(8, 3), agent(TabularSpec { max_return: 4.0, ..spec(8, 2, 6) }, &[], 0));
+    play(&mut agent, 6, 30, 0, |random, state, action| mdp.outcomes[state][action][random.random_range(0..3)]);
+    let mut policy = Policy::new(&agent).unwrap();
+    for (state, time) in (0..8).flat_map(|state| [(state, 3), (state, 5)]) {
+        let (values, mut chances) = ([f64::from(state)], [0.0; 2]);
+        let observation = Observation { time, ..Observation::new(&values) };
+        agent.action_probabilities(&observation, &mut chances).unwrap();
+        let draw = |_| {
+            agent.sample_policy(&mut policy).unwrap();
+            policy.act(&observation).unwrap() as f64
+        };
+        let frequency = mean(&(0..2000).map(draw).collect::<Vec<_>>());
+        assert!((chances[1] - frequency).abs() < 0.08, "{chances:?} against {frequency}");
+    }
+}
+
+#[test]
+fn one_choice_from_each_expert_steers_the_first_episode() {
+    let paths: Vec<Path> = [1; 37].into_iter().chain([0, 0, 2]).map(|action| vec![(0, action)]).collect();
+    let chances = chances(&mut agent(spec(1, 3, 1), &paths, 0), 0);
+    assert!(chances[1] > 0.7, "{chances:?}");
+}
+
+#[test]
+fn experts_who_began_in_different_states_all_advise() {
+    let paths: Vec<Path> = (0..80).map(|expert| vec![(expert % 8, expert % 8 % 5)]).collect();
+    let mut agent = agent(spec(8, 5, 1), &paths, 0);
+    for state in 0..8 {
+        assert!(chances(&mut agent, state)[state % 5] > 0.7, "state {state}");
+        assert_eq!(greedy_action(&mut agent, state, 0), state % 5);
     }
 }
 

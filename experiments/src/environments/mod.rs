@@ -56,6 +56,12 @@ pub trait Environment {
 
     /// The highest expected return of any policy that knows the task, but sees only what a learner sees.
     fn optimum(&self) -> f64;
+
+    /// How much of the last episode's return was due to chance. Its mean is 0 under any policy, so taking
+    /// it out leaves the expected regret as it is, with a smaller standard error.
+    fn luck(&self) -> f64 {
+        0.0
+    }
 }
 
 #[cfg(test)]

@@ -11,6 +11,8 @@ use super::hypotheses::Hypotheses;
 use super::plan::{Outlook, Plan};
 use super::policy::{Advice, TabularPolicy};
 use super::prior::TabularPrior;
+use super::team::Team;
+use super::walks::Walks;
 use crate::codec::{Decoder, Encoder};
 use crate::data::{Observation, Step};
 use crate::error::{Result, check_all_finite, ensure};
@@ -19,12 +21,14 @@ use crate::math::random::Generator;
 use crate::memory;
 
 /// Where every action is chancy, a type that was borne out is followed until its action has this many tries.
-const TRIES_ON_TRUST: f64 = 20.0;
+const TRIES_ON_TRUST: f64 = 10.0;
 /// It is followed at this share of those steps, so that it and the plan cannot undo each other for long.
 const FIRMNESS: f32 = 0.8;
-/// Action probabilities come from as many draws as fit in this many backups, within `DRAWS`.
-const BACKUPS: usize = 1 << 26;
-const DRAWS: (usize, usize) = (32, 512);
+/// Action probabilities are drawn until they are as accurate as this many draws make an even chance.
+const DRAWS: f64 = 512.0;
+/// They stop sooner once their plans have taken this many backups, though not before `LEAST_DRAWS`.
+const BACKUPS: usize = 1 << 24;
+const LEAST_DRAWS: f64 = 32.0;
 
 /// The hypotheses are weighed again once the steps since the last time are worth this much.
 /// A step whose outcome has been seen `n` times is worth `1/n`.
@@ -45,10 +49,11 @@ struct Posterior {
     #[get_size(ignore)]
     prior: Arc<TabularPrior>,
     history: History,
+    walks: Walks,
     /// Each type's log-likelihood of the experts' choices in this task, relative to the reference's.
     advice: Vec<f64>,
     estimate: Estimate,
-    /// For each pair, whether the type drawn last takes it.
+    /// For each pair, whether the team drawn last takes it.
     favoured: Vec<bool>,
 }
 
@@ -58,6 +63,7 @@ impl TabularAgent {
         let posterior = Posterior {
             prior,
             history: History::new(spec)?,
+            walks: Walks::new(kinds)?,
             advice: memory::filled(kinds, 0.0)?,
             estimate: Estimate::new(spec)?,
             favoured: memory::with_capacity(spec.pairs())?,
@@ -75,33 +81,26 @@ impl Posterior {
     fn refresh(&mut self, hypotheses: &mut Hypotheses, news: f64, scratch: &mut Plan) {
         self.estimate.refresh(&self.history, self.prior.spec.actions);
         if news >= NEWS {
-            scratch.make(&self.estimate, Outlook::Settled, None, None);
-            hypotheses.weigh(&self.prior, &self.history, &self.estimate, scratch, &self.advice);
+            scratch.make(&self.estimate, Outlook::Settled, None, None, 0);
+            hypotheses.weigh(&self.prior, &self.history, &self.estimate, scratch, &self.advice, &self.walks.returns);
         }
     }
 
-    fn sample(&mut self, hypotheses: &Hypotheses, generator: &mut Generator, policy: &mut TabularPolicy) {
-        let (kind, outlook) = hypotheses.draw(generator);
+    /// Draws a hypothesis and fills in its advice. The policy still needs [`Self::plan`].
+    fn sample(&mut self, hypotheses: &Hypotheses, generator: &mut Generator, policy: &mut TabularPolicy) -> Outlook {
+        let (team, outlook) = hypotheses.draw(&self.prior, generator);
         policy.seed = generator.next_u64();
-        self.fill(kind, outlook, Some(generator), policy);
+        self.advise(&team, outlook, TRIES_ON_TRUST * self.estimate.chanciness, policy);
+        outlook
     }
 
-    /// Plans for a hypothesis: on a draw from the posterior, or without a generator on its mean.
-    fn fill(
-        &mut self,
-        kind: Option<usize>,
-        outlook: Outlook,
-        generator: Option<&mut Generator>,
-        policy: &mut TabularPolicy,
-    ) {
+    fn advise(&mut self, team: &Team, outlook: Outlook, tries_on_trust: f64, policy: &mut TabularPolicy) {
         let Self { prior, history, estimate, favoured, .. } = self;
         let (actions, hopeful) = (prior.spec.actions, matches!(outlook, Outlook::Hopeful(_)));
-        let tries_on_trust = if generator.is_some() { TRIES_ON_TRUST * estimate.chanciness } else { 0.0 };
         favoured.clear();
         favoured.resize(estimate.pairs.len(), false);
         policy.advice.clear();
-        for tally in kind.iter().flat_map(|&kind| prior.tallies.iter().filter(move |tally| tally.kind as usize == kind))
-        {
+        for tally in team.advice(prior) {
             let firmness = history.nodes.find(tally.state as usize).map_or(1.0, |node| {
                 let (first, action) = ((node - 1) * actions, tally.action as usize);
                 let pairs = &estimate.pairs[first..][..actions];
@@ -118,8 +117,19 @@ impl Posterior {
         }
         policy.imitates = hopeful;
         policy.nodes.copy_from(&history.nodes);
-        policy.plan.make(estimate, outlook, generator, (kind.is_some() && !hopeful).then_some(favoured));
     }
+
+    /// Plans for the advice given last: on a draw from the posterior, or without a generator on its mean.
+    fn plan(&self, outlook: Outlook, generator: Option<&mut Generator>, first_time: usize, policy: &mut TabularPolicy) {
+        let favoured = (!policy.advice.is_empty() && !policy.imitates).then_some(&*self.favoured);
+        policy.plan.make(&self.estimate, outlook, generator, favoured, first_time);
+    }
+}
+
+/// How many draws reach the accuracy of [`DRAWS`], given that the commonest action has had `most` of those so far.
+fn draws_needed(most: f64, draws: f64) -> f64 {
+    let chance = ((most + 2.0) / (draws + 4.0)).max(0.5);
+    4.0 * chance * (1.0 - chance) * DRAWS
 }
 
 impl Agent for TabularAgent {
@@ -127,7 +137,8 @@ impl Agent for TabularAgent {
         let policy: &mut TabularPolicy = own_policy(policy)?;
         self.posterior.refresh(&mut self.hypotheses, self.news, &mut policy.plan);
         self.news %= NEWS;
-        self.posterior.sample(&self.hypotheses, generator, policy);
+        let outlook = self.posterior.sample(&self.hypotheses, generator, policy);
+        self.posterior.plan(outlook, Some(generator), 0, policy);
         Ok(())
     }
 
@@ -136,7 +147,8 @@ impl Agent for TabularAgent {
         let mut hypotheses = self.hypotheses.clone();
         self.posterior.refresh(&mut hypotheses, self.news, &mut policy.plan);
         policy.seed = 0;
-        self.posterior.fill(hypotheses.likeliest_kind(), Outlook::Settled, None, policy);
+        self.posterior.advise(&hypotheses.likeliest(&self.posterior.prior), Outlook::Settled, 0.0, policy);
+        self.posterior.plan(Outlook::Settled, None, 0, policy);
         Ok(())
     }
 
@@ -150,12 +162,13 @@ impl Agent for TabularAgent {
     }
 
     fn update(&mut self, _: &mut Generator, step: &Step) -> Result<()> {
-        let Posterior { prior, history, advice, .. } = &mut self.posterior;
+        let Posterior { prior, history, walks, advice, .. } = &mut self.posterior;
         if step.expert_choice {
             prior.add_evidence(&step.observation, step.action, advice);
             self.news = NEWS;
         } else {
-            let seen = history.record(step);
+            let (seen, earned) = history.record(step);
+            walks.record(prior, step, earned);
             self.add_news(1.0 / seen);
         }
         Ok(())
@@ -163,6 +176,7 @@ impl Agent for TabularAgent {
 
     fn forget(&mut self, _: &mut Generator, kept: f64) -> Result<()> {
         self.posterior.history.forget(kept);
+        self.posterior.walks.forget(kept);
         self.posterior.advice.iter_mut().for_each(|total| *total *= kept);
         self.add_news(1.0 - kept);
         Ok(())
@@ -170,6 +184,7 @@ impl Agent for TabularAgent {
 
     fn reset(&mut self, _: &mut Generator) -> Result<()> {
         self.posterior.history.clear();
+        self.posterior.walks.clear();
         self.posterior.advice.fill(0.0);
         self.news = NEWS;
         Ok(())
@@ -184,20 +199,28 @@ impl Agent for TabularAgent {
         let Self { posterior, scratch, .. } = self;
         let mut hypotheses = self.hypotheses.clone();
         posterior.refresh(&mut hypotheses, self.news, &mut scratch.plan);
-        let backups = (posterior.history.outcomes().len() + 1).saturating_mul(posterior.prior.spec.horizon);
-        let draws = (BACKUPS / backups).clamp(DRAWS.0, DRAWS.1);
+        let is_known = posterior.history.nodes.find(observation.state()).is_some();
+        let (mut draws, mut most, mut backups) = (0.0, 0.0_f64, 0);
         probabilities.fill(0.0);
-        for _ in 0..draws {
-            posterior.sample(&hypotheses, generator, scratch);
-            probabilities[scratch.choose(observation)] += 1.0;
+        while draws < LEAST_DRAWS || (draws < draws_needed(most, draws) && backups < BACKUPS) {
+            let outlook = posterior.sample(&hypotheses, generator, scratch);
+            backups += scratch.advice.len();
+            if is_known && scratch.advised(observation, &mut scratch.draws(observation)).is_none() {
+                posterior.plan(outlook, Some(generator), observation.time, scratch);
+                backups += scratch.plan.backups();
+            }
+            let count = &mut probabilities[scratch.choose(observation)];
+            *count += 1.0;
+            (draws, most) = (draws + 1.0, most.max(*count));
         }
-        probabilities.iter_mut().for_each(|count| *count /= draws as f64);
+        probabilities.iter_mut().for_each(|count| *count /= draws);
         Ok(Exactness::Estimated)
     }
 
     fn save(&self, output: &mut Encoder) -> Result<()> {
         output.put(&(self.news, &self.posterior.advice))?;
         self.hypotheses.save(output)?;
+        self.posterior.walks.save(output)?;
         self.posterior.history.save(output)
     }
 
@@ -207,6 +230,7 @@ impl Agent for TabularAgent {
         input.fill("the types' evidence", &mut self.posterior.advice)?;
         check_all_finite("the types' evidence", &self.posterior.advice)?;
         self.hypotheses.restore(input)?;
+        self.posterior.walks.restore(input)?;
         self.posterior.history.restore(input)
     }
 

@@ -52,12 +52,24 @@ pub(super) struct Estimate {
     pub chanciness: f64,
     /// The mean reward of the steps taken that did not end an episode.
     pub wage: f64,
+    /// The best outcome's reward less the worst's, widened by the noise.
+    pub reward_range: f64,
+    /// Whether every allowed action of every state seen has been tried.
+    pub all_tried: bool,
 }
 
 impl Estimate {
     pub fn new(spec: TabularSpec) -> Result<Self> {
         let (pairs, branches) = (memory::with_capacity(spec.pairs())?, memory::with_capacity(spec.transitions)?);
-        Ok(Self { pairs, branches, earliest: memory::with_capacity(spec.states)?, chanciness: 1.0, wage: 0.0 })
+        Ok(Self {
+            pairs,
+            branches,
+            earliest: memory::with_capacity(spec.states)?,
+            chanciness: 1.0,
+            wage: 0.0,
+            reward_range: 0.0,
+            all_tried: true,
+        })
     }
 
     pub fn refresh(&mut self, history: &History, actions: usize) {
@@ -95,6 +107,10 @@ impl Estimate {
                 may_end,
             });
         }
+        let widen = |(least, most): (f64, f64), branch: &Branch| (least.min(branch.reward), most.max(branch.reward));
+        let (least, most) = self.branches.iter().fold((f64::INFINITY, f64::NEG_INFINITY), widen);
+        self.reward_range = (most - least).max(0.0) + 2.0 * rewards.noise.sqrt();
+        self.all_tried = self.pairs.iter().all(|pair| pair.tries > 0.0 || !pair.allowed);
         self.chanciness = ((varied + 0.25) / (repeated + 1.0)).max(LEAST_CHANCINESS);
     }
 

@@ -161,8 +161,9 @@ impl History {
         node
     }
 
-    /// Counts a checked step that has a reward, and returns how often its outcome has now been seen.
-    pub fn record(&mut self, step: &Step) -> f64 {
+    /// Counts a checked step that has a reward, and returns how often its outcome has now been seen,
+    /// and the episode's return if it is over.
+    pub fn record(&mut self, step: &Step) -> (f64, Option<f64>) {
         let (actions, reward) = (self.spec.actions, self.spec.scaled(step.reward));
         let time = step.observation.time;
         let index = self.visit(step.observation.state(), time) - 1;
@@ -177,7 +178,7 @@ impl History {
             self.starts[index] += self.weight;
         }
         let pair = index * actions + step.action;
-        self.follow_episode(step, reward, self.latest[pair] == NONE);
+        let earned = self.follow_episode(step, reward, self.latest[pair] == NONE);
 
         let place = self.place_for(pair, next as u32);
         let outcome = &mut self.outcomes[place];
@@ -185,23 +186,24 @@ impl History {
         let (share, deviation) = (self.weight / outcome.count, reward - outcome.mean);
         outcome.mean += share * deviation;
         outcome.variance = (1.0 - share) * (outcome.variance + share * deviation * deviation);
-        1.0 / share
+        (1.0 / share, earned)
     }
 
-    fn follow_episode(&mut self, step: &Step, reward: f64, is_new: bool) {
+    fn follow_episode(&mut self, step: &Step, reward: f64, is_new: bool) -> Option<f64> {
         let Ventures { count, total_return, current_return, current_is_one } = &mut self.ventures;
         if step.observation.time == 0 {
             (*current_return, *current_is_one) = (0.0, false);
         }
         *current_return += reward;
         *current_is_one |= is_new;
-        if step.terminated || step.truncated || step.observation.time + 1 == self.spec.horizon {
-            if *current_is_one {
-                *count += 1.0;
-                *total_return += *current_return;
-            }
-            (*current_return, *current_is_one) = (0.0, false);
+        if !(step.terminated || step.truncated || step.observation.time + 1 == self.spec.horizon) {
+            return None;
         }
+        if std::mem::take(current_is_one) {
+            *count += 1.0;
+            *total_return += *current_return;
+        }
+        Some(std::mem::take(current_return))
     }
 
     /// Finds or makes an outcome. Without room, it takes over the pair's rarest, with its count.

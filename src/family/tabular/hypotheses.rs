@@ -11,7 +11,9 @@ use super::history::History;
 use super::plan::{Hope, Outlook, Plan};
 use super::prior::TabularPrior;
 use super::review::{Verdict, verdicts};
+use super::team::Team;
 use super::types::MAX_TYPES;
+use super::walks::Returns;
 use crate::codec::{Decoder, Encoder};
 use crate::error::{Result, check_all_finite, ensure};
 use crate::math::random::{Generator, categorical};
@@ -25,8 +27,12 @@ const PATIENCE: f64 = 100.0;
 const BOLD_EPISODES: f64 = 10.0;
 /// The Bayes factor for a type that earns the best known return, against that being luck.
 const ASSURANCE: f64 = 30.0;
-/// The least that an unseen result is hoped to gain, as a share of the headroom.
-const LEAST_SURPRISE: f64 = 0.02;
+/// Once all is tried, that factor grows by the odds for hope over `SLACK_ODDS`, up to a headroom of `LOOSEST` costs.
+const SLACK_ODDS: f64 = 30.0;
+const LOOSEST: f64 = 10.0;
+/// An unseen result is hoped to gain this share of the rewards' range, and at least this share of the headroom.
+const SURPRISE: f64 = 0.25;
+const LEAST_SURPRISE: f64 = 0.005;
 /// An untried action is worth this share of the headroom more at the start of an episode than at its end.
 const URGENCY: f64 = 0.5;
 /// Imitating costs at least this share of what a venture does.
@@ -53,10 +59,12 @@ struct Prospect {
     /// How much less an episode earns when it tries something new.
     cost: f64,
     episodes: f64,
+    /// The least that an unseen result is hoped to gain. Draws of the gain have a heavy tail.
+    surprise: f64,
 }
 
 impl Prospect {
-    fn new(spec: TabularSpec, history: &History, best: &Plan) -> Self {
+    fn new(spec: TabularSpec, history: &History, estimate: &Estimate, best: &Plan) -> Self {
         let (floor, bound) = (spec.scaled(spec.min_return), spec.scaled(spec.max_return));
         let starts = (1..).zip(&history.starts).filter(|(_, count)| **count > 0.0);
         let known = floor + weighted_mean(starts.map(|(node, &count)| (count, best.value(node) - floor)));
@@ -64,14 +72,16 @@ impl Prospect {
         let headroom = (bound - known).abs().max(LEAST_HEADROOM);
         // Ventures are taken to have begun with one that earned the least.
         let cost = known - (history.ventures.total_return + floor.min(known)) / (history.ventures.count + 1.0);
-        Self { known, headroom, cost: cost.max(1e-4 * headroom), episodes: history.episodes() }
+        let cost = cost.max(1e-4 * headroom);
+        // Bounds are often far too wide, so a surprise is sized by the returns and rewards seen.
+        let surprise = cost.min(SURPRISE * estimate.reward_range).max(LEAST_SURPRISE * headroom);
+        Self { known, headroom, cost, episodes: history.episodes(), surprise }
     }
 
     fn draw_hope(&self, generator: &mut Generator) -> Hope {
-        let Self { known, headroom, cost, episodes } = *self;
+        let Self { known, headroom, cost, episodes, surprise } = *self;
         let promise = (headroom / cost).powi(2);
-        // Bounds are often far too wide, so a surprise is sized by the returns seen, with a heavy tail.
-        let surprise = cost.max(LEAST_SURPRISE * headroom) / generator.sample::<f64, _>(OpenClosed01);
+        let surprise = surprise / generator.sample::<f64, _>(OpenClosed01);
         Hope {
             untried: known + headroom,
             unseen: known + surprise.min(headroom),
@@ -89,9 +99,17 @@ impl Hypotheses {
 
     /// `best` is the solved mean of the posterior. `advice` holds each type's log-likelihood of the
     /// experts' choices seen in this task, relative to the reference's.
-    pub fn weigh(&mut self, prior: &TabularPrior, history: &History, estimate: &Estimate, best: &Plan, advice: &[f64]) {
+    pub fn weigh(
+        &mut self,
+        prior: &TabularPrior,
+        history: &History,
+        estimate: &Estimate,
+        best: &Plan,
+        advice: &[f64],
+        walks: &[Returns],
+    ) {
         let spec = prior.spec;
-        self.prospect = Prospect::new(spec, history, best);
+        self.prospect = Prospect::new(spec, history, estimate, best);
         let Prospect { known, headroom, cost, .. } = self.prospect;
         let odds = |headroom: f64, cost: f64| (headroom / (EVEN_PROMISE * cost)).min(1e9).powi(3);
 
@@ -105,7 +123,7 @@ impl Hypotheses {
         self.weights[0] = [reference, reference * odds(headroom, cost) / (1.0 + history.ventures.count / PATIENCE)];
 
         // The types that match share one assurance, which is that of the best match however rare its type.
-        let verdicts = verdicts(prior, history, estimate, best, headroom);
+        let verdicts = verdicts(prior, history, estimate, best, walks, headroom, cost);
         let judged = || shares[1..].iter().zip(&verdicts);
         let best_match = judged().map(|(_, verdict)| verdict.matches).fold(0.0, f64::max);
         let matched: f64 = judged().map(|(share, verdict)| share * verdict.matches).sum();
@@ -115,7 +133,10 @@ impl Hypotheses {
             weighted_mean(judged().map(|(&share, verdict)| (share, loss(verdict)))).max(LEAST_IMITATION_COST * cost);
         // Experts cannot vouch against a gain that is small beside 1/β.
         let discernment = -(-prior.beta * headroom * (spec.max_return - spec.min_return)).exp_m1();
-        let assurance = ASSURANCE * discernment * best_match * (1.0 - reference) / matched.max(1e-100);
+        // With nothing left to try, headroom is more likely a loose bound than a prize that the experts missed too.
+        let slack = if estimate.all_tried { odds(headroom.min(LOOSEST * cost), cost) / SLACK_ODDS } else { 0.0 };
+        let assurance = (1.0 + best_match.powi(2) * slack) * ASSURANCE * discernment * best_match * (1.0 - reference)
+            / matched.max(1e-100);
         for (weights, (share, verdict)) in self.weights[1..].iter_mut().zip(judged()) {
             // A plan counts only on what was tried, so the rest of a matching type's way must be walked.
             let assured = share * verdict.matches * assurance;
@@ -126,18 +147,22 @@ impl Hypotheses {
         }
     }
 
-    /// The type whose experts had this task, if any did, and whether a better return is still to be found.
-    pub fn draw(&self, generator: &mut Generator) -> (Option<usize>, Outlook) {
+    /// The types whose experts had this task, if any did, and whether a better return is still to be found.
+    pub fn draw(&self, prior: &TabularPrior, generator: &mut Generator) -> (Team, Outlook) {
         let index = categorical(generator, self.weights(), self.weights().iter().sum());
         let outlook =
             if index % 2 == 1 { Outlook::Hopeful(self.prospect.draw_hope(generator)) } else { Outlook::Settled };
-        ((index / 2).checked_sub(1), outlook)
+        let pick = |options: &[f64]| categorical(generator, options, options.iter().sum());
+        (Team::gather(prior, &self.weights[..=self.kinds], (index / 2).checked_sub(1), pick), outlook)
     }
 
-    /// The type that has most weight, settled or hopeful.
-    pub fn likeliest_kind(&self) -> Option<usize> {
+    /// The types that have most weight, settled or hopeful.
+    pub fn likeliest(&self, prior: &TabularPrior) -> Team {
         let weight = |kind: &usize| self.weights[kind + 1].iter().sum::<f64>();
-        (0..self.kinds).max_by(|left, right| weight(left).total_cmp(&weight(right)))
+        let first = (0..self.kinds).max_by(|left, right| weight(left).total_cmp(&weight(right)));
+        Team::gather(prior, &self.weights[..=self.kinds], first, |options| {
+            (1..options.len()).fold(0, |best, index| if options[index] > options[best] { index } else { best })
+        })
     }
 
     fn weights(&self) -> &[f64] {
@@ -151,9 +176,9 @@ impl Hypotheses {
     pub fn restore(&mut self, input: &mut Decoder) -> Result<()> {
         self.prospect = input.take()?;
         input.fill("the hypotheses", self.weights[..=self.kinds].as_flattened_mut())?;
-        let Prospect { known, headroom, cost, episodes } = self.prospect;
+        let Prospect { known, headroom, cost, episodes, surprise } = self.prospect;
         let valid = self.weights().iter().all(|weight| (0.0..1e100).contains(weight)) && self.weights[0][0] > 0.0;
         ensure!(valid, InvalidFile, "the hypotheses are malformed");
-        check_all_finite("the prospect", &[known, headroom, cost, episodes])
+        check_all_finite("the prospect", &[known, headroom, cost, episodes, surprise])
     }
 }

@@ -118,12 +118,14 @@ impl Plan {
 
     /// Solves a draw from the posterior, or without a generator its mean. Where some pairs are `favoured`,
     /// they keep their mean rewards and win ties, and the rest draw their rewards from below their means.
+    /// The plan holds from `first_time` on.
     pub fn make(
         &mut self,
         estimate: &Estimate,
         outlook: Outlook,
         generator: Option<&mut Generator>,
         favoured: Option<&[bool]>,
+        first_time: usize,
     ) {
         let (TabularSpec { actions, horizon, min_return, .. }, mut draws) = (self.spec, Draws::new(generator));
         self.choice_of_pair.clear();
@@ -134,13 +136,20 @@ impl Plan {
         let (mut best_on_the_way, mut meets_unknown) = (f64::MIN, false);
         for (index, pairs) in estimate.pairs.chunks(actions).enumerate() {
             let (node, first_choice, mut has_untried) = (index as u32 + 1, self.choices.len(), false);
+            let is_advised = favoured.is_some_and(|favoured| favoured[index * actions..][..actions].contains(&true));
+            let is_passed_over = |pair: usize| is_advised && favoured.is_some_and(|favoured| !favoured[pair]);
             for (index, pair) in (index * actions..).zip(pairs) {
                 if pair.tries == 0.0 {
                     self.choice_of_pair.push(if pair.allowed { UNTRIED } else { BARRED });
                     has_untried |= pair.allowed;
                     continue;
                 }
+                let branches = estimate.branches_of(index);
                 let unseen = match outlook {
+                    // An action that the experts passed over must not win by a few lucky moves.
+                    Outlook::Settled if is_passed_over(index) && branches.iter().any(|branch| branch.next != 0) => {
+                        draws.unseen_count(estimate.chanciness)
+                    }
                     Outlook::Settled => 0.0,
                     Outlook::Hopeful(Hope { is_bold, wariness, .. }) => {
                         // A pair whose only try is forgotten becomes as unknown as an untried one.
@@ -155,7 +164,7 @@ impl Plan {
                     Some(false) => -noise.abs() - 4.0 * TOLL,
                 };
                 self.choice_of_pair.push(self.choices.len() as u32);
-                self.add_choice(node, estimate.branches_of(index), unseen, noise, &mut draws);
+                self.add_choice(node, branches, unseen, noise, &mut draws);
                 best_on_the_way = larger(best_on_the_way, if pair.may_end { f64::MIN } else { pair.reward + noise });
                 meets_unknown |= unseen > 0.0;
             }
@@ -177,7 +186,7 @@ impl Plan {
             self.unseen = unknown(hope.unseen);
         }
         let is_constant = self.unseen.at(0, horizon) == self.unseen.at(horizon, horizon);
-        self.solve(self.frontier.is_empty() && (is_constant || !meets_unknown));
+        self.solve(first_time, self.frontier.is_empty() && (is_constant || !meets_unknown));
     }
 
     /// Draws the chances of the branches, and of a result not yet seen, from their Dirichlet posterior.
@@ -203,14 +212,14 @@ impl Plan {
     }
 
     /// Works back from the horizon. If no reward depends on the time, it stops once the values settle.
-    fn solve(&mut self, is_stationary: bool) {
+    fn solve(&mut self, first_time: usize, is_stationary: bool) {
         let (horizon, width) = (self.spec.horizon, self.width);
         let Self { choices, links, linked, frontier, values, untried, unseen, room, .. } = self;
         linked.resize(choices.len(), 0.0);
         values.clear();
         values.resize(width, 0.0);
         values[width - 1] = unseen.at(horizon - 1, horizon);
-        for time in (1..horizon).rev() {
+        for time in (first_time + 1..horizon).rev() {
             if values.len() + width > *room {
                 let last = values.len() - width;
                 values.copy_within(last.., last - width);
@@ -256,6 +265,11 @@ impl Plan {
                 value
             }
         })
+    }
+
+    /// The work that solving it took.
+    pub fn backups(&self) -> usize {
+        (self.choices.len() + self.links.len()) * (self.values.len() / self.width)
     }
 
     /// The best return from a node at time 0.

@@ -1,4 +1,4 @@
-//! A frozen draw: a solved MDP, and the choices of the expert type that was drawn with it.
+//! A frozen draw: a solved MDP, and the choices of the expert types that were drawn with it.
 
 use get_size2::GetSize;
 use rand::{RngExt, SeedableRng};
@@ -12,7 +12,7 @@ use crate::family::Policy;
 use crate::math::random::Generator;
 use crate::memory;
 
-/// An action that the drawn type took in a state.
+/// An action that a drawn type took in a state.
 #[derive(Clone, Copy, GetSize)]
 pub(super) struct Advice {
     pub state: u32,
@@ -41,10 +41,14 @@ impl TabularPolicy {
         Ok(Self { actions: spec.actions, nodes, plan, advice, imitates: false, seed: 0 })
     }
 
-    pub fn choose(&self, observation: &Observation) -> usize {
+    /// The draws made when acting. They differ by time too, so that no loop holds the agent for a whole episode.
+    pub fn draws(&self, observation: &Observation) -> Generator {
+        Generator::seed_from_u64(self.seed ^ ((observation.state() as u64) << 32 | observation.time as u64))
+    }
+
+    /// The advice, if it overrules the plan.
+    pub fn advised(&self, observation: &Observation, draws: &mut Generator) -> Option<usize> {
         let state = observation.state();
-        // Draws differ by time too, so that no loop holds the agent for a whole episode.
-        let mut draws = Generator::seed_from_u64(self.seed ^ ((state as u64) << 32 | observation.time as u64));
         let first = self.advice.partition_point(|advice| (advice.state as usize) < state);
         let offered = (self.advice[first..].iter())
             .take_while(|advice| advice.state as usize == state)
@@ -58,13 +62,17 @@ impl TabularPolicy {
         } else {
             offered.reduce(|best, other| if other.weight > best.weight { other } else { best })
         };
-        match (advice, self.nodes.find(state)) {
-            (Some(advice), _) if draws.random::<f32>() < advice.firmness => advice.action as usize,
-            (_, Some(node)) => {
+        advice.filter(|advice| draws.random::<f32>() < advice.firmness).map(|advice| advice.action as usize)
+    }
+
+    pub fn choose(&self, observation: &Observation) -> usize {
+        let mut draws = self.draws(observation);
+        self.advised(observation, &mut draws).unwrap_or_else(|| match self.nodes.find(observation.state()) {
+            Some(node) => {
                 observation.best_action(self.plan.action_values(node, observation.time).zip(draws.random_iter::<u32>()))
             }
-            _ => observation.best_action(draws.random_iter::<u32>().take(self.actions)),
-        }
+            None => observation.best_action(draws.random_iter::<u32>().take(self.actions)),
+        })
     }
 }
 

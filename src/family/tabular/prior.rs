@@ -6,7 +6,7 @@ use get_size2::GetSize;
 
 use super::agent::TabularAgent;
 use super::clustering::{BLENDINGS, Clusters, blocks, cluster};
-use super::types::{Likelihood, MAX_TYPES, Tally, at_state, consistencies};
+use super::types::{Likelihood, MAX_TYPES, Tally, at_state, consistencies, rivals};
 use super::{NAME, TabularSpec};
 use crate::codec::{Decoder, Encoder};
 use crate::data::{Demonstrations, Episode, Observation};
@@ -33,28 +33,24 @@ pub(super) struct TabularPrior {
     pub sizes: Vec<u32>,
     pub tallies: Vec<Tally>,
     pub consistencies: [f64; MAX_TYPES],
+    pub rivals: [u128; MAX_TYPES],
 }
 
 impl TabularPrior {
     pub fn reference(spec: TabularSpec) -> Self {
-        let (weights, sizes, tallies) = Default::default();
-        Self {
-            spec,
-            trust: 0.0,
-            beta: f64::INFINITY,
-            blending: BLENDINGS[0],
-            weights,
-            sizes,
-            tallies,
-            consistencies: [0.0; MAX_TYPES],
-        }
+        let clusters = Clusters { tallies: Vec::new(), sizes: Vec::new(), blending: BLENDINGS[0] };
+        Self::unweighted(spec, 0.0, f64::INFINITY, clusters)
+    }
+
+    fn unweighted(spec: TabularSpec, trust: f64, beta: f64, Clusters { tallies, sizes, blending }: Clusters) -> Self {
+        let (consistencies, rivals) = (consistencies(&tallies, spec.actions), rivals(&tallies));
+        Self { spec, trust, beta, blending, weights: Vec::new(), sizes, tallies, consistencies, rivals }
     }
 
     pub fn fit(spec: TabularSpec, demos: &Demonstrations, run: &FitRun) -> Result<(Self, FitReport)> {
-        let Clusters { tallies, sizes, blending } = cluster(demos, spec.actions, &run.stage(0.0, 0.4))?;
+        let clusters = cluster(demos, spec.actions, &run.stage(0.0, 0.4))?;
         let (trust, beta) = (run.options.trust, run.options.beta.unwrap_or(f64::INFINITY));
-        let consistencies = consistencies(&tallies, spec.actions);
-        let mut prior = Self { spec, trust, beta, blending, weights: Vec::new(), sizes, tallies, consistencies };
+        let mut prior = Self::unweighted(spec, trust, beta, clusters);
 
         let equal_weights = memory::filled(prior.sizes.len(), 0.0)?;
         let likelihoods =
@@ -106,8 +102,7 @@ impl TabularPrior {
             InvalidFile,
             "the expert types are malformed"
         );
-        let consistencies = consistencies(&tallies, spec.actions);
-        Ok(Self { spec, trust, beta, blending, weights, sizes, tallies, consistencies })
+        Ok(Self { weights, ..Self::unweighted(spec, trust, beta, Clusters { tallies, sizes, blending }) })
     }
 
     fn likelihood(&self, episode: Episode) -> Likelihood {

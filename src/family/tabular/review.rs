@@ -8,9 +8,12 @@ use super::history::History;
 use super::plan::Plan;
 use super::prior::TabularPrior;
 use super::types::{MAX_TYPES, Tally};
+use super::walks::Returns;
 
-/// A type earns the best known return if it falls short by about this share of the headroom.
+/// A type earns the best known return if it falls short by about this share of the headroom or cost.
 const NEAR: f64 = 0.1;
+/// The chance that a type's prize is still unseen falls 32-fold over its first this many walks.
+const FADING_WALKS: f64 = 3.0;
 /// A surprise in the moves counts against a type beyond this many nats.
 const USUAL_SURPRISE: f64 = 2.0;
 
@@ -120,28 +123,51 @@ impl Review {
         ((2.0 * self.untried()).powi(2) + self.share(|steps| steps.doubted)).min(1.0)
     }
 
-    /// How far the type's return is below the best known.
-    fn shortfall(&self, experts: f64) -> f64 {
-        (self.best_return / self.known_starts.max(1.0) - (self.steps.total() + self.lasts.total()) / experts).max(0.0)
+    fn best_known(&self) -> f64 {
+        self.best_return / self.known_starts.max(1.0)
     }
 
-    /// `headroom` is how much more than the best known return there may be to earn.
-    fn verdict(&self, experts: f64, consistency: f64, headroom: f64, least_unseen: f64) -> Verdict {
-        let (shortfall, unseen, untried) = (self.shortfall(experts), self.unseen(), self.untried());
+    /// How far the type's return is below the best known.
+    fn shortfall(&self, experts: f64) -> f64 {
+        (self.best_known() - (self.steps.total() + self.lasts.total()) / experts).max(0.0)
+    }
+
+    fn verdict(&self, experts: f64, walks: Returns, consistency: f64, stakes: Stakes) -> Verdict {
+        let Stakes { headroom, cost, least_unseen } = stakes;
+        let fade = (1.0 + walks.count / FADING_WALKS).powi(-5);
+        let (shortfall, unseen, untried) = (self.shortfall(experts), fade * self.unseen(), self.untried());
         // Experts who dither, or whose moves do not happen here, say little about this task.
         let credit = consistency * (USUAL_SURPRISE - self.surprise).min(0.0).exp();
-        let variance = (NEAR * headroom).powi(2) + self.variance / (experts * experts);
+        let tolerance = (NEAR * headroom.min(cost)).powi(2);
+        let mut squared_gap = shortfall * shortfall / (tolerance + self.variance / (experts * experts));
+        if walks.count >= 1.0 {
+            // The experts' visits are those of their own tasks, so the agent's walks may show a wider gap.
+            let variance = (walks.scatter + 2.0 * cost * cost) / walks.count.powi(2);
+            squared_gap = squared_gap.max((self.best_known() - walks.mean).max(0.0).powi(2) / (tolerance + variance));
+        }
+        let nearness = (-0.5 * squared_gap).exp();
         // A prize must first make up for what the tried steps are known to lose.
-        let within_reach = (-shortfall * (1.0 - 2.0 * untried).max(0.0) / headroom).exp();
+        let within_reach = (-shortfall * (1.0 - 2.0 * untried).max(0.0) / headroom.min(0.5 * cost)).exp();
         Verdict {
-            matches: credit * consistency * (-0.5 * shortfall * shortfall / variance).exp() * (1.0 - unseen),
-            promises: credit * within_reach * unseen.max(least_unseen),
+            matches: credit * consistency * nearness * (1.0 - unseen),
+            promises: credit * within_reach * unseen.max(nearness * fade * least_unseen),
             untried,
             seen: 1.0 - unseen,
             shortfall,
-            best_return: (self.known_starts > 0.0).then(|| self.best_return / self.known_starts),
+            best_return: (self.known_starts > 0.0).then(|| self.best_known()),
         }
     }
+}
+
+/// What all types are judged against.
+#[derive(Clone, Copy)]
+struct Stakes {
+    /// How much more than the best known return there may be to earn.
+    headroom: f64,
+    /// How much less an episode earns when it tries something new.
+    cost: f64,
+    /// The chance of an unseen prize on a way that has been tried in full.
+    least_unseen: f64,
 }
 
 /// Judges each type. `best` is the solved mean of the posterior.
@@ -150,18 +176,20 @@ pub(super) fn verdicts(
     history: &History,
     estimate: &Estimate,
     best: &Plan,
+    walks: &[Returns],
     headroom: f64,
+    cost: f64,
 ) -> [Verdict; MAX_TYPES] {
     let mut reviews = [Review::default(); MAX_TYPES];
     for tally in &prior.tallies {
         reviews[tally.kind as usize].add(tally, history, estimate, best, prior.spec.actions);
     }
     // With nothing left to try, a type may yet pay by its whole way where no one step does.
-    let all_tried = estimate.pairs.iter().all(|pair| pair.tries > 0.0 || !pair.allowed);
-    let least_unseen = if all_tried { 2.0 / (10.0 + history.episodes()) } else { 0.0 };
+    let least_unseen = if estimate.all_tried { 2.0 / (10.0 + history.episodes()) } else { 0.0 };
+    let stakes = Stakes { headroom, cost, least_unseen };
     let mut verdicts = [Verdict::default(); MAX_TYPES];
     for (kind, &experts) in prior.sizes.iter().enumerate() {
-        verdicts[kind] = reviews[kind].verdict(experts.into(), prior.consistencies[kind], headroom, least_unseen);
+        verdicts[kind] = reviews[kind].verdict(experts.into(), walks[kind], prior.consistencies[kind], stakes);
     }
     verdicts
 }

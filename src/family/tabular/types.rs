@@ -37,6 +37,11 @@ pub(super) fn at_state(tallies: &[Tally], state: usize) -> &[Tally] {
     &rest[..rest.partition_point(|tally| tally.state as usize == state)]
 }
 
+/// One state's tallies, type by type.
+pub(super) fn by_type(here: &[Tally]) -> impl Iterator<Item = &[Tally]> {
+    here.chunk_by(|left, right| left.kind == right.kind)
+}
+
 /// How far each type's choices in one state agree beyond chance: 1 if always, and 0 for random experts.
 pub(super) fn consistencies(tallies: &[Tally], actions: usize) -> [f64; MAX_TYPES] {
     // One agreement is granted, for types that were never twice in a state.
@@ -51,6 +56,19 @@ pub(super) fn consistencies(tallies: &[Tally], actions: usize) -> [f64; MAX_TYPE
         }
     }
     sums.map(|(agreeing, possible)| (agreeing / possible).clamp(0.0, 1.0))
+}
+
+/// For each type, a bit for each other whose favourite action differs from its own in some state.
+pub(super) fn rivals(tallies: &[Tally]) -> [u128; MAX_TYPES] {
+    let mut rivals = [0; MAX_TYPES];
+    for here in tallies.chunk_by(|left, right| left.state == right.state) {
+        let favourites = || by_type(here).filter_map(|own| own.iter().max_by_key(|tally| tally.count));
+        for own in favourites() {
+            let others = favourites().filter(|other| other.action != own.action);
+            others.for_each(|other| rivals[own.kind as usize] |= 1 << other.kind);
+        }
+    }
+    rivals
 }
 
 /// The likelihood of some choices under every type, relative to that under all experts pooled.
@@ -115,7 +133,7 @@ impl Likelihood {
         let inverse_pooled = (all + 1.0) / (same + 1.0 / options);
         self.log_reference -= options.ln();
         self.log_pooled -= inverse_pooled.ln();
-        for own in tallies.chunk_by(|left, right| left.kind == right.kind) {
+        for own in by_type(tallies) {
             let (kind, (same, all)) = (own[0].kind as usize, counts(own));
             let ratio = &mut self.ratios[kind];
             *ratio *= (same * inverse_pooled + self.blending) / (all + self.blending);

@@ -1,6 +1,7 @@
-//! Measures the tabular family on Deep Sea, Frozen Lake, Rooms and Crossings, beside baselines and the paper.
+//! Measures the tabular family on Deep Sea, Frozen Lake, Rooms, Crossings and textbook MDPs.
 
 mod baselines;
+mod classics;
 mod lake;
 mod methods;
 mod regret;
@@ -23,6 +24,7 @@ enum Study {
     WideBounds,
     Rooms,
     Crossings,
+    Classics,
     LakePomdp,
     LakeMdp,
     Speed,
@@ -71,6 +73,7 @@ fn main() -> Result<()> {
             Study::Speed => tables.push(regret::speed(arguments)?),
             Study::Rooms => tables.push(regret::rooms(arguments)?),
             Study::Crossings => tables.push(regret::crossings(arguments)?),
+            Study::Classics => tables.push(regret::classics(arguments)?),
             Study::LakePomdp => tables.extend(lake::frozen_lake(arguments, View::Pomdp)?),
             Study::LakeMdp => tables.extend(lake::frozen_lake(arguments, View::Mdp)?),
         }

@@ -1,4 +1,4 @@
-//! Regret on Deep Sea, Rooms and Crossings.
+//! Regret on Deep Sea, Rooms, Crossings and the textbook MDPs.
 
 use std::time::Instant;
 
@@ -11,13 +11,15 @@ use experiments::plot::{self, Curve};
 use experiments::runner;
 use experiments::statistics::Estimate;
 use experiments::table::Table;
+use rand::RngExt;
 
 use crate::Arguments;
+use crate::classics::{CLASSICS, Classic, MISLEADING};
 use crate::methods::Method;
 
 /// The points of a learning curve.
 const POINTS: usize = 25;
-/// The experts and episodes of Rooms and Crossings.
+/// The experts of all but Deep Sea, and the episodes of Rooms and Crossings.
 const EXPERTS: usize = 200;
 const EPISODES: usize = 500;
 
@@ -46,7 +48,8 @@ impl Regrets {
             let (mut learner, mut regret) = (method.learner(told, &logs, seed)?, 0.0);
             let mut next_point = || {
                 for _ in 0..episodes / POINTS {
-                    regret += task.optimum() - play_episode(&mut task, &mut *learner, random)?.0;
+                    let (earned, _) = play_episode(&mut task, &mut *learner, random)?;
+                    regret += task.optimum() - earned + task.luck();
                 }
                 Ok(regret)
             };
@@ -181,4 +184,32 @@ pub fn rooms(arguments: &Arguments) -> Result<Table> {
 
 pub fn crossings(arguments: &Arguments) -> Result<Table> {
     further(arguments, "Crossings", Crossings::draw, Crossings::logs)
+}
+
+/// Regret with experts from the learner's population, and with experts who never had the learner's task.
+pub fn classics(arguments: &Arguments) -> Result<Table> {
+    let headings = ["task", "episodes"].into_iter().chain(arguments.methods.iter().map(|method| method.label()));
+    let mut table = Table::new("Textbook MDPs: regret, and per episode of the last fifth", headings);
+    for (misled, Classic { name, episodes, population }) in
+        [false, true].into_iter().flat_map(|misled| CLASSICS.map(|classic| (misled, classic)))
+    {
+        if misled && !MISLEADING.contains(&name) {
+            continue;
+        }
+        let regrets = Regrets::measure(arguments, name, (episodes, 1.0), |random| {
+            let mut tasks = population(random);
+            let task = tasks[random.random_range(0..tasks.len())].clone();
+            if misled && !tasks.iter().all(|other| other.is_like(&task)) {
+                tasks.retain(|other| !other.is_like(&task));
+            }
+            (task, Logs::record(EXPERTS, random, |random| tasks[random.random_range(0..tasks.len())].clone()))
+        })?;
+        let rate = |curve: &Vec<f64>| (curve[POINTS - 1] - curve[POINTS * 4 / 5 - 1]) / (episodes / 5) as f64;
+        let cells = regrets.curves.iter().enumerate().map(|(method, tasks)| {
+            format!("{} ({:.3})", Estimate::of(regrets.totals(method)), Estimate::of(tasks.iter().map(rate)).mean)
+        });
+        let label = if misled { format!("{name}, wrong experts") } else { name.to_owned() };
+        table.row(label, [episodes.to_string()].into_iter().chain(cells));
+    }
+    Ok(table)
 }
