@@ -29,8 +29,8 @@ pub(super) struct Clusters {
     pub blending: f64,
 }
 
-/// The finest partition that has at most [`MAX_TYPES`] types.
-pub(super) fn cluster(demos: &Demonstrations, actions: usize, run: &FitRun) -> Result<Clusters> {
+/// The finest partition that has at most [`MAX_TYPES`] types, and the `κ` under which it was found.
+pub(super) fn cluster(demos: &Demonstrations, actions: usize, run: &FitRun) -> Result<(Clusters, f64)> {
     let stride = steps(demos).div_ceil(SEED_STEPS).min(demos.distinct().div_ceil(4 * MAX_TYPES));
     let mut order = memory::collect(0..demos.distinct())?;
     order.sort_unstable_by_key(|&index| (std::cmp::Reverse(demos.episode(index).count() as u32), index));
@@ -71,7 +71,7 @@ pub(super) fn cluster(demos: &Demonstrations, actions: usize, run: &FitRun) -> R
 
     let mut sizes = memory::filled(partition.sizes.iter().filter(|&&size| size > 0).count(), 0)?;
     tallies.iter().for_each(|tally| sizes[tally.kind as usize] += tally.firsts);
-    Ok(Clusters { tallies: memory::copied(&tallies)?, sizes, blending })
+    Ok((Clusters { tallies: memory::copied(&tallies)?, sizes, blending }, partition.blending))
 }
 
 fn steps(demos: &Demonstrations) -> usize {

@@ -48,15 +48,16 @@ impl TabularPrior {
     }
 
     pub fn fit(spec: TabularSpec, demos: &Demonstrations, run: &FitRun) -> Result<(Self, FitReport)> {
-        let clusters = cluster(demos, spec.actions, &run.stage(0.0, 0.4))?;
+        let (clusters, sorting_blending) = cluster(demos, spec.actions, &run.stage(0.0, 0.4))?;
         let (trust, beta) = (run.options.trust, run.options.beta.unwrap_or(f64::INFINITY));
         let mut prior = Self::unweighted(spec, trust, beta, clusters);
 
+        // The `κ` that predicts best may blend the types into one another, and then no weights fit better than others.
         let equal_weights = memory::filled(prior.sizes.len(), 0.0)?;
         let likelihoods =
             Likelihoods::build(&run.stage(0.4, 0.6), equal_weights, demos.distinct(), |index, scores| {
                 let episode = demos.episode(index);
-                let mut likelihood = prior.likelihood(episode);
+                let mut likelihood = prior.likelihood(episode, sorting_blending);
                 likelihood.observe_end(episode, |state| at_state(&prior.tallies, state), &prior.sizes);
                 (0..).zip(scores).for_each(|(kind, score)| *score = likelihood.log_under(kind));
                 Ok(episode.count())
@@ -105,8 +106,8 @@ impl TabularPrior {
         Ok(Self { weights, ..Self::unweighted(spec, trust, beta, Clusters { tallies, sizes, blending }) })
     }
 
-    fn likelihood(&self, episode: Episode) -> Likelihood {
-        let mut likelihood = Likelihood::new(self.spec.actions, self.blending);
+    fn likelihood(&self, episode: Episode, blending: f64) -> Likelihood {
+        let mut likelihood = Likelihood::new(self.spec.actions, blending);
         likelihood.observe_all(episode, |state| at_state(&self.tallies, state));
         likelihood
     }
@@ -126,7 +127,7 @@ impl Prior for TabularPrior {
             let scores = &mut [0.0; MAX_TYPES][..log_weights.len()];
             let score = |index| {
                 let episode = demos.episode(index);
-                let likelihood = self.likelihood(episode);
+                let likelihood = self.likelihood(episode, self.blending);
                 (0..)
                     .zip(&mut *scores)
                     .for_each(|(kind, score)| *score = log_weights[kind] + likelihood.log_under(kind));

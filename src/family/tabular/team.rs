@@ -15,7 +15,7 @@ pub(super) struct Team {
 }
 
 impl Team {
-    /// Others join the `first` type until only rivals are left, or `pick` chooses the reference.
+    /// Others are picked in turn until only rivals are left, and each joins unless it loses to the reference.
     /// `weights` are the hypotheses': the reference's and then each type's, settled and hopeful.
     pub fn gather(
         prior: &TabularPrior,
@@ -23,17 +23,26 @@ impl Team {
         first: Option<usize>,
         mut pick: impl FnMut(&[f64]) -> usize,
     ) -> Self {
-        let (mut places, mut next, mut open) = ([ABSENT; MAX_TYPES], first, u128::MAX);
+        let mut places = [ABSENT; MAX_TYPES];
+        let Some(first) = first else { return Self { places } };
+        // For each type that is still open, the weights of its joining and of its losing.
+        let options = &mut [[0.0; 2]; MAX_TYPES][..prior.weights.len()];
+        for (option, (own, share)) in options.iter_mut().zip(weights[1..].iter().zip(&prior.weights)) {
+            *option = [own.iter().sum(), share * weights[0].iter().sum::<f64>()];
+        }
+        let mut choice = 2 * first;
         for place in 0..ABSENT {
-            let Some(kind) = next else { break };
-            places[kind] = place;
-            open &= !(prior.rivals[kind] | 1 << kind);
-            let options = &mut [0.0; MAX_TYPES + 1][..weights.len()];
-            for (kind, share) in prior.weights.iter().enumerate().filter(|(kind, _)| open >> kind & 1 == 1) {
-                options[kind + 1] = weights[kind + 1].iter().sum();
-                options[0] += share * weights[0].iter().sum::<f64>();
+            let (kind, joins) = (choice / 2, choice.is_multiple_of(2));
+            options[kind] = [0.0; 2];
+            if joins {
+                places[kind] = place;
+                let rivals = options.iter_mut().enumerate().filter(|(other, _)| prior.rivals[kind] >> other & 1 == 1);
+                rivals.for_each(|(_, option)| *option = [0.0; 2]);
             }
-            next = if options[0] > 0.0 { pick(options).checked_sub(1) } else { None };
+            if options.iter().all(|option| *option == [0.0; 2]) {
+                break;
+            }
+            choice = pick(options.as_flattened());
         }
         Self { places }
     }
