@@ -27,7 +27,8 @@ impl Walk {
     fn show(&mut self, values: &mut [f64]) {
         if self.dense {
             let (place, noise) = (self.cell as f64 / self.cells as f64, self.random.random::<f64>());
-            let ramp = |index: i32| place * f64::from(index % 7 - 3) + 0.01 * (noise - f64::from(index % 5) / 5.0).abs();
+            let ramp =
+                |index: i32| place * f64::from(index % 7 - 3) + 0.01 * (noise - f64::from(index % 5) / 5.0).abs();
             values.iter_mut().zip(0..).for_each(|(value, index)| *value = ramp(index));
         } else {
             values[self.cell] = 1.0;
@@ -73,6 +74,7 @@ fn workload(name: &str, len: usize, dense: bool, actions: usize, experts: u64) -
 
 fn main() {
     let mut criterion = support::criterion();
+    training::measure(&mut criterion);
     for workload in [
         workload("neural 4 dense", 4, true, 3, 20),
         workload("neural 32 dense", 32, true, 4, 200),
@@ -84,6 +86,5 @@ fn main() {
     ] {
         workload.measure(&mut criterion);
     }
-    training::measure(&mut criterion);
     criterion.final_summary();
 }

@@ -13,7 +13,6 @@ use rand_pcg::Pcg64Mcg;
 
 const SEA: usize = 30;
 const REPLAY: usize = 10_000;
-/// Steps are timed this many at once, which takes in one copy to the target networks.
 const TARGET_PERIOD: usize = 4;
 
 struct Shape {
@@ -123,7 +122,7 @@ pub fn measure(criterion: &mut Criterion) {
     group.sampling_mode(SamplingMode::Flat);
     let dense = |inputs, shape| Shape { inputs, one_hot: false, ..shape };
     for shape in [PAPER, dense(16, PAPER), dense(SEA * SEA, PAPER), DEFAULT, dense(16, DEFAULT), dense(160, DEFAULT)] {
-        let (mut agent, mut best) = (None, Duration::MAX);
+        let (mut agent, mut best) = (None, [Duration::MAX; TARGET_PERIOD]);
         group.bench_function(shape.name(), |timer| {
             let agent = agent.get_or_insert_with(|| {
                 // In a running agent, the prior functions are already known at nearly every step replayed.
@@ -132,12 +131,18 @@ pub fn measure(criterion: &mut Criterion) {
                 agent
             });
             timer.iter_custom(|rounds| {
-                let step = |_| cpu_time(|| agent.train(TARGET_PERIOD).unwrap()) / TARGET_PERIOD as u32;
-                (0..rounds).map(step).inspect(|&taken| best = best.min(taken)).sum()
+                let mut step = |_| {
+                    // One step in each period also copies to the target networks, so each has a best of its own.
+                    let taken = cpu_time(|| agent.train(1).unwrap());
+                    best[0] = best[0].min(taken);
+                    best.rotate_left(1);
+                    taken
+                };
+                (0..rounds).map(&mut step).sum()
             });
         });
         if agent.is_some() {
-            let (seconds, peak) = (best.as_secs_f64(), peak());
+            let (seconds, peak) = (best.iter().map(Duration::as_secs_f64).sum::<f64>() / TARGET_PERIOD as f64, peak());
             let share = shape.operations() / seconds / peak;
             let (name, peak) = (shape.name(), peak / 1e9);
             println!("{name}: best {:.1} µs, {:.0}% of {peak:.0} GFLOP/s", 1e6 * seconds, 100.0 * share);

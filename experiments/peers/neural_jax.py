@@ -12,7 +12,6 @@ import time
 from functools import partial
 
 ACTIONS = 2
-TARGET_PERIOD = 4
 SHAPE = r"((\d+) (dense|one-hot), (\d+) units, (\d+) members, batch (\d+)): best ([\d.]+) µs, (.*)"
 
 
@@ -56,12 +55,10 @@ def time_jax(inputs: int, one_hot: bool, units: int, members: int, batch: int) -
     actions = jax.nn.one_hot(random.integers(ACTIONS, size=batch), ACTIONS)
     shared, moments = (observations(), actions, normal(batch), observations()), adam.init(layers)
     times = []
-    for _ in range(30):
+    for _ in range(100):
         started = time.process_time()
-        for _ in range(TARGET_PERIOD):
-            layers, moments = step(layers, moments, target, own, shared)
-        jax.block_until_ready(layers)
-        times.append((time.process_time() - started) / TARGET_PERIOD)
+        layers, moments = jax.block_until_ready(step(layers, moments, target, own, shared))
+        times.append(time.process_time() - started)
     return min(times)
 
 

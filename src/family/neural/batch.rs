@@ -2,7 +2,6 @@
 
 use get_size2::GetSize;
 
-use super::scaling::Scaling;
 use crate::error::Result;
 use crate::math::dense::Entry;
 use crate::memory;
@@ -10,59 +9,74 @@ use crate::memory;
 /// From this share of non-zeros, a matrix product beats visiting them one by one.
 const DENSE_SHARE: f64 = 0.25;
 
+/// One observation's inputs.
+pub(super) trait Row {
+    /// How many may be other than zero.
+    fn active(&self) -> usize;
+
+    /// Those, in order of index.
+    fn entries(&self) -> impl Iterator<Item = Entry>;
+
+    /// Writes them over zeros.
+    fn spread(&self, inputs: &mut [f32]) {
+        self.entries().for_each(|entry| inputs[entry.index as usize] = entry.value);
+    }
+}
+
+impl Row for &[Entry] {
+    fn active(&self) -> usize {
+        self.len()
+    }
+
+    fn entries(&self) -> impl Iterator<Item = Entry> {
+        self.iter().copied()
+    }
+}
+
 #[derive(GetSize)]
 pub(super) struct Batch {
     len: usize,
-    /// Row `r` is `entries[starts[r]..starts[r + 1]]`, in order of index.
+    /// If the rows are sparse, row `r` is `entries[starts[r]..starts[r + 1]]`.
     pub starts: Vec<usize>,
     pub entries: Vec<Entry>,
-    /// The same rows in full, or nothing if they are sparse.
+    /// The rows in full, or nothing if they are sparse.
     pub dense: Vec<f32>,
 }
 
 impl Batch {
     /// Room for `rows` observations of `len` values.
     pub fn new(rows: usize, len: usize) -> Result<Self> {
-        let mut starts = memory::with_capacity(rows + 1)?;
-        starts.push(0);
-        Ok(Self { len, starts, entries: memory::with_capacity(rows * len)?, dense: memory::with_capacity(rows * len)? })
+        Ok(Self {
+            len,
+            starts: memory::with_capacity(rows + 1)?,
+            entries: memory::with_capacity(Self::least_dense(rows * len))?,
+            dense: memory::with_capacity(rows * len)?,
+        })
+    }
+
+    fn least_dense(cells: usize) -> usize {
+        (DENSE_SHARE * cells as f64) as usize + 1
     }
 
     pub fn rows(&self) -> usize {
-        self.starts.len() - 1
+        if self.dense.is_empty() { self.starts.len() - 1 } else { self.dense.len() / self.len }
     }
 
     /// Replaces the rows.
-    pub fn fill<R: Iterator<Item = Entry>>(&mut self, rows: impl Iterator<Item = R>) {
-        self.clear();
-        for row in rows {
-            self.entries.extend(row);
-            self.starts.push(self.entries.len());
-        }
-        self.spread_if_dense();
-    }
-
-    /// Replaces the rows by one observation.
     #[inline]
-    pub fn fill_one(&mut self, scaling: &Scaling, values: &[f64]) {
-        self.clear();
-        scaling.for_each_active(values, |index, value| self.entries.push(scaling.input(index, value)));
-        self.starts.push(self.entries.len());
-        self.spread_if_dense();
-    }
-
-    fn clear(&mut self) {
-        self.starts.truncate(1);
+    pub fn fill(&mut self, rows: impl ExactSizeIterator<Item = impl Row> + Clone) {
+        self.starts.clear();
         self.entries.clear();
         self.dense.clear();
-    }
-
-    fn spread_if_dense(&mut self) {
-        let cells = self.rows() * self.len;
-        if self.entries.len() as f64 >= DENSE_SHARE * cells as f64 {
+        let cells = rows.len() * self.len;
+        if rows.clone().map(|row| row.active()).sum::<usize>() >= Self::least_dense(cells) {
             self.dense.resize(cells, 0.0);
-            for (row, span) in self.dense.chunks_exact_mut(self.len).zip(self.starts.windows(2)) {
-                self.entries[span[0]..span[1]].iter().for_each(|entry| row[entry.index as usize] = entry.value);
+            rows.enumerate().for_each(|(index, row)| row.spread(&mut self.dense[index * self.len..][..self.len]));
+        } else {
+            self.starts.push(0);
+            for row in rows {
+                self.entries.extend(row.entries());
+                self.starts.push(self.entries.len());
             }
         }
     }

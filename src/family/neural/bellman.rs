@@ -1,5 +1,9 @@
 //! The loss on one replayed step: a Bellman error, in ranges of returns.
 
+use std::hint::select_unpredictable;
+
+use get_size2::GetSize;
+
 use super::NeuralSpec;
 use super::replay::Transition;
 use crate::math::dense::Pick;
@@ -14,13 +18,24 @@ const BOOTSTRAP_WEIGHTS: [f32; 2] = [0.5, 1.5];
 const DOUBT: f64 = 0.5;
 const MAX_DOUBTED_LEAD: f32 = 0.02;
 const MAX_ERROR: f32 = 1e3;
+/// Well within single precision.
+const MAX_TARGET: f64 = 1e30;
+
+/// A replayed step's target is `base + discount · (the best next value)`.
+#[derive(GetSize)]
+pub(super) struct Backup {
+    base: f32,
+    discount: f32,
+    action: u32,
+    key: u32,
+}
 
 /// What is common to the steps of a batch. Networks measure values from `level`.
 pub(super) struct Bellman {
     per_return: f64,
     discount: f64,
     level: f64,
-    ceiling: f64,
+    ceiling: f32,
     doubt: f32,
     per_row: f32,
 }
@@ -37,10 +52,16 @@ impl Bellman {
             discount: spec.discount,
             level,
             // No sequence of the rewards seen is worth more, so any excess is the bias of a maximum over noise.
-            ceiling: level.max(last_reward).max(step_reward / (1.0 - spec.discount).max(1e-9)),
+            ceiling: (level.max(last_reward).max(step_reward / (1.0 - spec.discount).max(1e-9)) - level) as f32,
             doubt: (DOUBT * attained * attained) as f32,
             per_row: 1.0 / spec.batch as f32,
         }
+    }
+
+    pub fn backup(&self, &Transition { action, key, reward, is_last, .. }: &Transition) -> Backup {
+        let discount = if is_last { 0.0 } else { self.discount };
+        let base = (reward * self.per_return - (1.0 - discount) * self.level).clamp(-MAX_TARGET, MAX_TARGET);
+        Backup { base: base as f32, discount: discount as f32, action, key }
     }
 
     /// Adds the loss's slopes in one or two of a row's outputs.
@@ -49,13 +70,12 @@ impl Bellman {
     #[inline]
     pub fn add_slopes(
         &self,
-        (row, step): (usize, &Transition),
+        (row, step): (usize, &Backup),
         member: usize,
         [values, next_values]: [[&[f32]; 2]; 2],
         picks: &mut Vec<Pick>,
     ) {
-        let future = if step.is_last { 0.0 } else { self.ceiling.min(self.level + f64::from(best(next_values).1)) };
-        let backup = (step.reward * self.per_return + self.discount * future - self.level) as f32;
+        let backup = step.base + step.discount * best(next_values).1.min(self.ceiling);
         let (taken, (favourite, top)) = (step.action as usize, best(values));
         let value = values[0][taken] + values[1][taken];
         let error = (value - backup + WIDENING * (top - value)).clamp(-MAX_ERROR, MAX_ERROR);
@@ -70,11 +90,16 @@ impl Bellman {
 /// The action whose two values have the highest sum, and that sum.
 #[inline]
 fn best([trained, prior]: [&[f32]; 2]) -> (usize, f32) {
-    let sums = trained.iter().zip(prior).map(|(trained, prior)| trained + prior);
-    sums.enumerate().fold((0, f32::MIN), |best, next| if next.1 > best.1 { next } else { best })
+    let (mut favourite, mut top) = (0, f32::MIN);
+    for (action, trained) in trained.iter().enumerate() {
+        let sum = trained + prior[action];
+        (favourite, top) = (select_unpredictable(sum > top, action, favourite), if sum > top { sum } else { top });
+    }
+    (favourite, top)
 }
 
 /// A hash of a step's key and a member's number picks the weight.
+#[inline]
 fn bootstrap_weight(key: u32, member: usize) -> f32 {
     let mixed = (key ^ (member as u32).wrapping_mul(0x9e37_79b9)).wrapping_mul(0x85eb_ca6b);
     BOOTSTRAP_WEIGHTS[((mixed ^ (mixed >> 15)).wrapping_mul(0xc2b2_ae35) >> 31) as usize]

@@ -85,7 +85,7 @@ impl Ensemble {
     pub fn record(&mut self, generator: &mut Generator, step: &Step) -> u64 {
         let slot = self.replay.push(step, &self.normaliser.scaling, generator.random());
         for which in 0..2 - usize::from(self.replay.slots[slot].is_last) {
-            self.trainer.cache_version += u64::from(self.normaliser.observe(self.replay.features(slot, which)));
+            self.trainer.cache_version += u64::from(self.normaliser.observe(self.replay.features(slot, which).iter()));
         }
         let best = &mut self.best_rewards[usize::from(self.replay.slots[slot].is_last)];
         (*best, self.untrained) = (best.max(step.reward), self.untrained.saturating_add(1));
@@ -114,13 +114,14 @@ impl Ensemble {
         let ranks = (stored - newest..stored).chain((newest..spec.batch).map(|_| generator.random_range(0..stored)));
         trainer.slots.clear();
         trainer.slots.extend(ranks.map(|rank| self.replay.slot(rank)));
-        trainer.load(model, &self.members, &mut self.replay, &self.normaliser.scaling);
+        let bellman = Bellman::new(spec, self.best_rewards, attained);
+        trainer.load(model, &self.members, &mut self.replay, &self.normaliser.scaling, &bellman);
 
         (self.training_steps, self.maturity) = (self.training_steps.saturating_add(1), self.maturity + 1.0);
         let rate = spec.learning_rate / (1.0 + self.maturity / ANNEALING_STEPS).sqrt();
-        let (adam, bellman) = (Adam::new(rate, self.training_steps), Bellman::new(spec, self.best_rewards, attained));
+        let adam = Adam::new(rate, self.training_steps);
         for member in self.members.iter_mut().enumerate() {
-            trainer.teach(model, member, &self.replay, &bellman, adam);
+            trainer.teach(model, member, &bellman, adam);
         }
         if self.training_steps.is_multiple_of(spec.target_period as u64) {
             trainer.sync(&mut self.members);
@@ -148,7 +149,7 @@ impl Ensemble {
             let squares = &moments[model.layout.len()..];
             ensure!(squares.iter().all(|&square| square >= 0.0), InvalidFile, "a mean square is negative");
         }
-        self.trainer.unsynced.add(&model.layout, 0..model.spec.observation_len);
+        self.trainer.unsynced.add_all();
         self.replay.restore(input)
     }
 }

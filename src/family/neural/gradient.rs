@@ -35,7 +35,6 @@ impl Gradient {
     pub fn find(&mut self, layout: &Layout, weights: &[f32], batch: &Batch, pass: &Activations, picks: &[Pick]) {
         let (gradient, [slopes, earlier]) = (&mut *self.values, &mut self.slopes);
         let (features, head) = (pass.features(layout), layout.head.clone());
-        slopes[..features.len()].fill(0.0);
         dense::picked_gradient(
             features,
             &weights[head.clone()],
@@ -73,6 +72,8 @@ pub(super) struct Reach {
     marked: Vec<bool>,
     #[get_size(size_fn = span_bytes)]
     spans: Vec<Range<usize>>,
+    #[get_size(ignore)]
+    everything: Option<[Range<usize>; 2]>,
 }
 
 fn span_bytes(spans: &Vec<Range<usize>>) -> usize {
@@ -84,29 +85,31 @@ impl Reach {
         let inputs = layout.layers[0].inputs;
         let mut spans = memory::with_capacity(inputs + 1)?;
         spans.push(layout.tail());
-        Ok(Self { marked: memory::filled(inputs, false)?, spans })
+        Ok(Self { marked: memory::filled(inputs, false)?, spans, everything: None })
     }
 
+    /// The later layers, then rows of the first.
     pub fn spans(&self) -> &[Range<usize>] {
-        &self.spans
+        self.everything.as_ref().map_or(&self.spans, |spans| spans)
     }
 
-    pub fn add(&mut self, layout: &Layout, inputs: impl Iterator<Item = usize>) {
-        for input in inputs {
-            if self.spans.len() > self.marked.len() {
-                return;
-            }
+    pub fn add_all(&mut self) {
+        self.everything = Some([self.spans[0].clone(), 0..self.spans[0].start]);
+    }
+
+    pub fn add_batch(&mut self, layout: &Layout, batch: &Batch) {
+        if !batch.dense.is_empty() {
+            return self.add_all();
+        }
+        for input in batch.entries.iter().map(|entry| entry.index as usize) {
             if !std::mem::replace(&mut self.marked[input], true) {
                 self.spans.push(layout.input_row(input));
             }
         }
     }
 
-    pub fn add_batch(&mut self, layout: &Layout, batch: &Batch) {
-        self.add(layout, batch.entries.iter().map(|entry| entry.index as usize));
-    }
-
     pub fn clear(&mut self) {
+        self.everything = None;
         self.spans.drain(1..).for_each(|row| self.marked[row.start / row.len()] = false);
     }
 }
@@ -151,9 +154,9 @@ mod tests {
                 |row: usize, index: usize| Entry { index: index as u32, value: ((row * 13 + index) as f32).cos() };
             let rows: Vec<Vec<_>> =
                 (0..6).map(|row| (row % gap..INPUTS).step_by(gap).map(|index| entry(row, index)).collect()).collect();
-            let picks: Vec<_> = (0..8).map(|n| Pick { row: n % 6, output: n / 3, value: n as f32 - 2.5 }).collect();
+            let picks: Vec<_> = (0..8).map(|n| Pick { row: n * 3 / 4, output: n % 3, value: n as f32 - 2.5 }).collect();
             let mut batch = Batch::new(6, INPUTS).unwrap();
-            batch.fill(rows.iter().map(|row| row.iter().copied()));
+            batch.fill(rows.iter().map(Vec::as_slice));
             assert_eq!(batch.dense.is_empty(), gap > 1);
 
             let loss_with = |index: usize, shift: f64| {

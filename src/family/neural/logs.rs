@@ -101,9 +101,9 @@ impl<'a> Logs<'a> {
         self.demos.episode(episode).decision(time)
     }
 
-    pub fn inputs(&self, episode: usize, time: usize) -> impl Iterator<Item = Entry> {
+    pub fn inputs(&self, episode: usize, time: usize) -> &[Entry] {
         let row = self.first_rows[episode] + time;
-        self.entries[self.starts[row]..self.starts[row + 1]].iter().copied()
+        &self.entries[self.starts[row]..self.starts[row + 1]]
     }
 
     /// `ln P(τ; μ)` with the reference mixed in, from the episode's `scores` under the types, which it overwrites.

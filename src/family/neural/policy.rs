@@ -11,7 +11,7 @@ use super::ensemble::Member;
 use super::floats::Floats;
 use super::network::{Activations, Layout};
 use super::prior::NeuralPrior;
-use super::scaling::Scaling;
+use super::scaling::{Features, Scaling};
 use crate::data::Observation;
 use crate::error::Result;
 use crate::family::Policy;
@@ -23,6 +23,9 @@ const MAX_OBJECTION: f32 = 5.0;
 /// Runs networks on one observation.
 #[derive(GetSize)]
 pub(super) struct Evaluator {
+    /// Room for its active features.
+    indices: Vec<u32>,
+    values: Vec<f64>,
     batch: Batch,
     pass: Activations,
     outputs: Vec<f32>,
@@ -31,6 +34,8 @@ pub(super) struct Evaluator {
 impl Evaluator {
     pub fn new(model: &NeuralModel, outputs: usize) -> Result<Self> {
         Ok(Self {
+            indices: memory::filled(model.spec.observation_len, 0)?,
+            values: memory::filled(model.spec.observation_len, 0.0)?,
             batch: Batch::new(1, model.spec.observation_len)?,
             pass: Activations::new(&model.layout, 1)?,
             outputs: memory::filled(outputs, 0.0)?,
@@ -38,7 +43,12 @@ impl Evaluator {
     }
 
     pub fn look(&mut self, scaling: &Scaling, observation: &Observation) {
-        self.batch.fill_one(scaling, observation.values);
+        let (indices, values, mut active) = (&mut self.indices[..], &mut self.values[..], 0);
+        scaling.for_each_active(observation.values, |index, value| {
+            (indices[active], values[active]) = (index, value);
+            active += 1;
+        });
+        self.batch.fill([(scaling, Features { indices: &indices[..active], values: &values[..active] })].into_iter());
     }
 
     /// A network's outputs at the observation last looked at.

@@ -1,20 +1,21 @@
 //! The latest steps, with only the non-zero values of their observations.
 
-use std::collections::VecDeque;
-
 use get_size2::GetSize;
 
 use super::NeuralModel;
-use super::scaling::Scaling;
+use super::scaling::{Features, Scaling};
 use crate::codec::{Decoder, Encoder};
 use crate::data::Step;
 use crate::error::{MAX_MAGNITUDE, Result, ensure};
 use crate::memory;
 
+/// A saved feature is its index, then its value.
+const FEATURE_BYTES: usize = size_of::<u32>() + size_of::<f64>();
+
 #[derive(Clone, Copy, Default, GetSize)]
 pub(super) struct Transition {
-    /// How many values were stored before this one's.
-    start: u64,
+    /// Where its features begin.
+    start: usize,
     /// The values of its observation, and of the next.
     lens: [u32; 2],
     pub action: u32,
@@ -35,8 +36,12 @@ pub(super) struct Replay {
     allowed: Vec<bool>,
     oldest: usize,
     len: usize,
-    values: VecDeque<(u32, f64)>,
-    dropped_values: u64,
+    /// A ring of `room` features, past whose end one step may run, so that each step's are contiguous.
+    indices: Vec<u32>,
+    values: Vec<f64>,
+    /// The features in the ring, and where the next goes.
+    stored: usize,
+    end: usize,
     observation_len: usize,
     actions: usize,
     room: usize,
@@ -44,13 +49,16 @@ pub(super) struct Replay {
 
 impl Replay {
     pub fn new(model: &NeuralModel) -> Result<Self> {
+        let features = model.replay_values + 2 * model.spec.observation_len;
         Ok(Self {
             slots: memory::filled(model.replay_steps, Transition::default())?,
             allowed: memory::filled(model.replay_steps * 2 * model.spec.actions, true)?,
             oldest: 0,
             len: 0,
-            values: memory::with_capacity(model.replay_values)?.into(),
-            dropped_values: 0,
+            indices: memory::with_capacity(features)?,
+            values: memory::with_capacity(features)?,
+            stored: 0,
+            end: 0,
             observation_len: model.spec.observation_len,
             actions: model.spec.actions,
             room: model.replay_values,
@@ -68,16 +76,17 @@ impl Replay {
     }
 
     /// The active features of a slot's observation (0) or next observation (1).
-    pub fn features(&self, slot: usize, which: usize) -> impl Iterator<Item = (u32, f64)> {
+    #[inline]
+    pub fn features(&self, slot: usize, which: usize) -> Features<'_> {
         let Transition { start, lens, .. } = self.slots[slot];
-        let start = (start - self.dropped_values) as usize + which * lens[0] as usize;
-        self.values.range(start..start + lens[which] as usize).copied()
+        let (start, len) = (start + which * lens[0] as usize, lens[which] as usize);
+        Features { indices: &self.indices[start..][..len], values: &self.values[start..][..len] }
     }
 
     /// A hash of a slot's observation, the same on every processor.
     pub fn hash(&self, slot: usize) -> u64 {
         let mix = |hash: u64, word: u64| (hash ^ word).wrapping_mul(0x9e37_79b9_7f4a_7c15).rotate_left(29);
-        self.features(slot, 0).fold(1, |hash, (index, value)| mix(mix(hash, index.into()), value.to_bits()))
+        self.features(slot, 0).iter().fold(1, |hash, (index, value)| mix(mix(hash, index.into()), value.to_bits()))
     }
 
     /// The masks at a slot's observation and at the next, one after the other.
@@ -87,19 +96,37 @@ impl Replay {
 
     pub fn drop_oldest(&mut self, steps: usize) {
         for _ in 0..steps.min(self.len) {
-            let values = self.slots[self.oldest].lens.iter().sum::<u32>();
-            self.values.drain(..values as usize);
-            self.dropped_values += u64::from(values);
+            self.stored -= self.slots[self.oldest].lens.iter().sum::<u32>() as usize;
             (self.oldest, self.len) = (self.slot(1), self.len - 1);
         }
     }
 
+    fn is_full(&self) -> bool {
+        self.len == self.slots.len() || self.stored + 2 * self.observation_len > self.room
+    }
+
+    /// Makes ready for a step's features, and returns where they begin.
+    fn begin_features(&mut self) -> usize {
+        self.end %= self.room;
+        // Pages that no step has reached stay untouched.
+        let len = self.values.len().max(self.end + 2 * self.observation_len);
+        self.indices.resize(len, 0);
+        self.values.resize(len, 0.0);
+        self.end
+    }
+
+    #[inline]
+    fn push_feature(&mut self, index: u32, value: f64) {
+        (self.indices[self.end], self.values[self.end]) = (index, value);
+        (self.end, self.stored) = (self.end + 1, self.stored + 1);
+    }
+
     /// Stores a step, and returns its slot.
     pub fn push(&mut self, step: &Step, scaling: &Scaling, key: u32) -> usize {
-        while self.len == self.slots.len() || self.values.len() + 2 * self.observation_len > self.room {
+        while self.is_full() {
             self.drop_oldest(1);
         }
-        let (slot, start) = (self.slot(self.len), self.dropped_values + self.values.len() as u64);
+        let (slot, start) = (self.slot(self.len), self.begin_features());
         let (now, later) = self.allowed[2 * slot * self.actions..][..2 * self.actions].split_at_mut(self.actions);
         for (action, (now, later)) in now.iter_mut().zip(&mut *later).enumerate() {
             *now = step.observation.allows(action);
@@ -107,11 +134,11 @@ impl Replay {
         }
         let is_last = !later.contains(&true);
         let lens = [Some(step.observation), step.next_observation.filter(|_| !is_last)].map(|observation| {
-            let before = self.values.len();
+            let before = self.end;
             if let Some(observation) = observation {
-                scaling.for_each_active(observation.values, |index, value| self.values.push_back((index, value)));
+                scaling.for_each_active(observation.values, |index, value| self.push_feature(index, value));
             }
-            (self.values.len() - before) as u32
+            (self.end - before) as u32
         });
         let (action, reward) = (step.action as u32, step.reward);
         self.slots[slot] = Transition { start, lens, action, key, reward, is_last, cached: 0 };
@@ -122,37 +149,50 @@ impl Replay {
     pub fn save(&self, output: &mut Encoder) -> Result<()> {
         output.put(&self.len)?;
         for slot in (0..self.len).map(|rank| self.slot(rank)) {
-            let Transition { lens, action, key, reward, .. } = self.slots[slot];
-            output.put(&(action, key, reward, lens, self.allowed(slot)))?;
-            self.features(slot, 0).chain(self.features(slot, 1)).try_for_each(|feature| output.put(&feature))?;
+            let Transition { action, key, reward, .. } = self.slots[slot];
+            output.put(&(action, key, reward, self.allowed(slot)))?;
+            for features in [self.features(slot, 0), self.features(slot, 1)] {
+                output.put(&(FEATURE_BYTES * features.values.len()))?;
+                features.iter().try_for_each(|(index, value)| {
+                    output.put_raw(&index.to_le_bytes())?;
+                    output.put_raw(&value.to_le_bytes())
+                })?;
+            }
         }
         Ok(())
     }
 
     /// Reads over an empty replay.
     pub fn restore(&mut self, input: &mut Decoder) -> Result<()> {
-        self.len = input.take()?;
-        ensure!(self.len <= self.slots.len(), InvalidFile, "the replay holds more steps than the model allows");
-        for (slot, allowed) in self.slots.iter_mut().zip(self.allowed.chunks_exact_mut(2 * self.actions)).take(self.len)
-        {
-            (slot.action, slot.key, slot.reward, slot.lens) = input.take()?;
+        for slot in 0..input.take()? {
+            ensure!(!self.is_full(), InvalidFile, "the replay holds more than the model allows");
+            let (action, key, reward): (u32, u32, f64) = input.take()?;
+            let (start, allowed) =
+                (self.begin_features(), &mut self.allowed[2 * slot * self.actions..][..2 * self.actions]);
             input.fill("a replayed mask", allowed)?;
-            (slot.start, slot.is_last) = (self.values.len() as u64, !allowed[self.actions..].contains(&true));
-            let valid = allowed[..self.actions].get(slot.action as usize) == Some(&true)
-                && slot.reward.abs() <= 4.0 * MAX_MAGNITUDE;
+            let valid =
+                allowed[..self.actions].get(action as usize) == Some(&true) && reward.abs() <= 4.0 * MAX_MAGNITUDE;
             ensure!(valid, InvalidFile, "a replayed action or reward is out of range");
-            for len in slot.lens {
-                let mut unused = 0..self.observation_len as u32;
-                for _ in 0..len {
-                    let (index, value): (u32, f64) = input.take()?;
-                    let valid =
-                        unused.contains(&index) && value.abs() <= MAX_MAGNITUDE && self.values.len() < self.room;
-                    ensure!(valid, InvalidFile, "a replayed observation is out of range");
-                    self.values.push_back((index, value));
-                    unused.start = index + 1;
-                }
-            }
+            let is_last = !allowed[self.actions..].contains(&true);
+            let lens = [self.restore_features(input)?, self.restore_features(input)?];
+            self.slots[slot] = Transition { start, lens, action, key, reward, is_last, cached: 0 };
+            self.len += 1;
         }
         Ok(())
+    }
+
+    /// Reads one observation's features, and returns their number.
+    fn restore_features(&mut self, input: &mut Decoder) -> Result<u32> {
+        let (features, rest) = input.take::<&[u8]>()?.as_chunks::<FEATURE_BYTES>();
+        ensure!(rest.is_empty(), InvalidFile, "a replayed observation has the wrong length");
+        let mut unused = 0..self.observation_len as u32;
+        for &[a, b, c, d, ref value @ ..] in features {
+            let (index, value) = (u32::from_le_bytes([a, b, c, d]), f64::from_le_bytes(*value));
+            let valid = unused.contains(&index) && value.abs() <= MAX_MAGNITUDE;
+            ensure!(valid, InvalidFile, "a replayed observation is out of range");
+            self.push_feature(index, value);
+            unused.start = index + 1;
+        }
+        Ok(features.len() as u32)
     }
 }

@@ -8,6 +8,7 @@ use fearless_simd::prelude::*;
 use fearless_simd_macros::simd;
 use get_size2::GetSize;
 
+use super::batch::Row;
 use crate::codec::{Decoder, Encoder};
 use crate::error::{MAX_MAGNITUDE, Result, ensure};
 use crate::math::dense::Entry;
@@ -54,7 +55,8 @@ impl Scaling {
         #[simd]
         fn kernel<S: Simd>(simd: S, values: &[f64], centres: &[f64], visit: &mut impl FnMut(u32, f64)) {
             let ((blocks, rest), (centre_blocks, rest_centres)) = (values.as_chunks(), centres.as_chunks());
-            for (block, (values, centres)) in blocks.iter().zip(centre_blocks).enumerate() {
+            for (block, values) in blocks.iter().enumerate() {
+                let centres = &centre_blocks[block];
                 let sizes = f64x8::load_array_ref(simd, values).abs() + f64x8::load_array_ref(simd, centres).abs();
                 let mut active = sizes.simd_gt(0.0).to_bitmask();
                 while active != 0 {
@@ -74,9 +76,55 @@ impl Scaling {
 
     #[inline]
     pub fn input(&self, index: u32, value: f64) -> Entry {
-        let (offset, spread) = (value - self.centres[index as usize], self.spreads[index as usize]);
-        let scaled = if spread > 0.0 { (offset / spread).clamp(-MAX_INPUT, MAX_INPUT) } else { offset.signum() };
-        Entry { index, value: (self.gain * scaled) as f32 }
+        Entry { index, value: scale(value - self.centres[index as usize], self.spreads[index as usize], self.gain) }
+    }
+}
+
+#[inline(always)]
+fn scale(offset: f64, spread: f64, gain: f64) -> f32 {
+    (gain * if spread > 0.0 { (offset / spread).clamp(-MAX_INPUT, MAX_INPUT) } else { 1.0_f64.copysign(offset) }) as f32
+}
+
+/// An observation's active features, in order of index.
+#[derive(Clone, Copy)]
+pub(super) struct Features<'a> {
+    pub indices: &'a [u32],
+    pub values: &'a [f64],
+}
+
+impl Features<'_> {
+    #[inline]
+    pub fn iter(self) -> impl ExactSizeIterator<Item = (u32, f64)> {
+        (0..self.values.len()).map(move |at| (self.indices[at], self.values[at]))
+    }
+}
+
+impl Row for (&Scaling, Features<'_>) {
+    #[inline]
+    fn active(&self) -> usize {
+        self.1.values.len()
+    }
+
+    #[inline]
+    fn entries(&self) -> impl Iterator<Item = Entry> {
+        self.1.iter().map(|(index, value)| self.0.input(index, value))
+    }
+
+    #[inline]
+    fn spread(&self, inputs: &mut [f32]) {
+        #[simd]
+        fn kernel<S: Simd>(_simd: S, scaling: &Scaling, values: &[f64], inputs: &mut [f32]) {
+            let len = values.len();
+            let (centres, spreads, inputs) = (&scaling.centres[..len], &scaling.spreads[..len], &mut inputs[..len]);
+            for at in 0..len {
+                inputs[at] = scale(values[at] - centres[at], spreads[at], scaling.gain);
+            }
+        }
+        if self.active() == inputs.len() {
+            vectorised!(simd => kernel(simd, self.0, self.1.values, inputs));
+        } else {
+            self.entries().for_each(|entry| inputs[entry.index as usize] = entry.value);
+        }
     }
 }
 

@@ -4,7 +4,7 @@ use get_size2::GetSize;
 
 use super::NeuralModel;
 use super::batch::Batch;
-use super::bellman::Bellman;
+use super::bellman::{Backup, Bellman};
 use super::ensemble::Member;
 use super::gradient::{Gradient, Reach};
 use super::network::Activations;
@@ -28,6 +28,9 @@ pub(super) struct Trainer {
     /// The weights that may differ from the targets'.
     pub unsynced: Reach,
     uncached: Vec<usize>,
+    /// The batch's steps, and their part of the cache.
+    backups: Vec<Backup>,
+    priors: Vec<f32>,
     /// Observations, and next observations.
     batches: [Batch; 2],
     /// Each action's value at them.
@@ -40,8 +43,7 @@ pub(super) struct Trainer {
 
 fn gather(batches: &mut [Batch; 2], slots: &[usize], replay: &Replay, scaling: &Scaling) {
     for (which, batch) in batches.iter_mut().enumerate() {
-        let inputs = |&slot| replay.features(slot, which).map(|(index, value)| scaling.input(index, value));
-        batch.fill(slots.iter().map(inputs));
+        batch.fill(slots.iter().map(|&slot| (scaling, replay.features(slot, which))));
     }
 }
 
@@ -56,6 +58,8 @@ impl Trainer {
             cache_version: 1,
             unsynced: Reach::new(layout)?,
             uncached: memory::with_capacity(spec.batch)?,
+            backups: memory::with_capacity(spec.batch)?,
+            priors: memory::with_capacity(spec.batch * spec.members * 2 * spec.actions)?,
             batches: [batch()?, batch()?],
             values: [values()?, values()?],
             pass: Activations::new(layout, spec.batch)?,
@@ -66,8 +70,20 @@ impl Trainer {
     }
 
     /// Reads the steps in `slots`.
-    pub fn load(&mut self, model: &NeuralModel, members: &[Member], replay: &mut Replay, scaling: &Scaling) {
+    pub fn load(
+        &mut self,
+        model: &NeuralModel,
+        members: &[Member],
+        replay: &mut Replay,
+        scaling: &Scaling,
+        bellman: &Bellman,
+    ) {
         self.cache_prior_functions(model, members, replay, scaling);
+        self.backups.clear();
+        self.backups.extend(self.slots.iter().map(|&slot| bellman.backup(&replay.slots[slot])));
+        self.priors.clear();
+        let per_slot = members.len() * 2 * model.spec.actions;
+        self.slots.iter().for_each(|slot| self.priors.extend_from_slice(&self.cache[slot * per_slot..][..per_slot]));
         gather(&mut self.batches, &self.slots, replay, scaling);
         self.reach.clear();
         self.reach.add_batch(&model.layout, &self.batches[0]);
@@ -108,7 +124,6 @@ impl Trainer {
         &mut self,
         NeuralModel { spec, layout, .. }: &NeuralModel,
         (index, Member { trained, target, moments, .. }): (usize, &mut Member),
-        replay: &Replay,
         bellman: &Bellman,
         adam: Adam,
     ) {
@@ -116,12 +131,14 @@ impl Trainer {
         pass.evaluate(layout, target, next_batch, next_values);
         pass.evaluate(layout, trained, batch, values);
         picks.clear();
-        let rows = values.chunks_exact(spec.actions).zip(next_values.chunks_exact(spec.actions));
-        for (row, (&slot, (values, next_values))) in self.slots.iter().zip(rows).enumerate() {
-            let cached = &self.cache[2 * (slot * spec.members + index) * spec.actions..];
-            let (priors, next_priors) = cached.split_at(spec.actions);
-            let values = [[values, priors], [next_values, next_priors]];
-            bellman.add_slopes((row, &replay.slots[slot]), index, values, picks);
+        let actions = spec.actions;
+        for (row, backup) in self.backups.iter().enumerate() {
+            let (priors, next_priors) = self.priors[2 * (row * spec.members + index) * actions..].split_at(actions);
+            let values = [
+                [&values[row * actions..][..actions], priors],
+                [&next_values[row * actions..][..actions], next_priors],
+            ];
+            bellman.add_slopes((row, backup), index, values, picks);
         }
         gradient.find(layout, trained, batch, pass, picks);
         let (tail, input_rows) = self.reach.spans().split_at(1);

@@ -37,22 +37,23 @@ impl Adam {
     /// `moments` holds each weight's mean gradient, then each one's mean squared gradient.
     pub fn descend(self, spans: &[Range<usize>], weights: &mut [f32], moments: &mut [f32], gradient: &mut [f32]) {
         #[simd]
-        fn kernel<S: Simd>(simd: S, rate: f32, spans: &[Range<usize>], mut arrays: [&mut [f32]; 4]) {
-            let (lanes, zero) = (S::f32s::LEN, S::f32s::splat(simd, 0.0));
+        fn kernel<S: Simd>(simd: S, rate: f32, spans: &[Range<usize>], arrays: [&mut [f32]; 4]) {
+            let (lanes, zero, [weights, means, squares, gradient]) = (S::f32s::LEN, S::f32s::splat(simd, 0.0), arrays);
+            let len = weights.len();
+            let (means, squares, gradient) = (&mut means[..len], &mut squares[..len], &mut gradient[..len]);
             for span in spans {
-                let [weights, means, squares, gradient] =
-                    arrays.each_mut().map(|array| array[span.clone()].chunks_exact_mut(lanes));
-                for (((weights, means), squares), gradient) in weights.zip(means).zip(squares).zip(gradient) {
-                    let slope = S::f32s::from_slice(simd, gradient).max(-MAX_WEIGHT).min(MAX_WEIGHT);
-                    let mean = S::f32s::from_slice(simd, means).mul_add(MEAN_KEPT, slope * (1.0 - MEAN_KEPT));
+                for vector in span.start / lanes..span.end / lanes {
+                    let at = || vector * lanes..vector * lanes + lanes;
+                    let slope = S::f32s::from_slice(simd, &gradient[at()]).max(-MAX_WEIGHT).min(MAX_WEIGHT);
+                    let mean = S::f32s::from_slice(simd, &means[at()]).mul_add(MEAN_KEPT, slope * (1.0 - MEAN_KEPT));
                     let added = (slope * (1.0 - SQUARE_KEPT)).mul_add(slope, NEGLIGIBLE);
-                    let square = S::f32s::from_slice(simd, squares).mul_add(SQUARE_KEPT, added);
-                    let weight =
-                        (mean / (square.sqrt() + LEAST_ROOT)).mul_add(-rate, S::f32s::from_slice(simd, weights));
-                    weight.max(-MAX_WEIGHT).min(MAX_WEIGHT).store_slice(weights);
-                    mean.abs().simd_lt(NEGLIGIBLE).select(zero, mean).store_slice(means);
-                    square.store_slice(squares);
-                    zero.store_slice(gradient);
+                    let square = S::f32s::from_slice(simd, &squares[at()]).mul_add(SQUARE_KEPT, added);
+                    let before = S::f32s::from_slice(simd, &weights[at()]);
+                    let weight = (mean / (square.sqrt() + LEAST_ROOT)).mul_add(-rate, before);
+                    weight.max(-MAX_WEIGHT).min(MAX_WEIGHT).store_slice(&mut weights[at()]);
+                    mean.abs().simd_lt(NEGLIGIBLE).select(zero, mean).store_slice(&mut means[at()]);
+                    square.store_slice(&mut squares[at()]);
+                    zero.store_slice(&mut gradient[at()]);
                 }
             }
         }

@@ -43,7 +43,7 @@ fn kernel<S: Simd, const TRANSPOSED: bool>(simd: S, operands: Operands, product:
     let (rows, depth) = (product.len() / operands.width, operands.right.len() / operands.width);
     let mut column = 0;
     while column < operands.width {
-        // Only AVX-512 has the registers for four rows of four vectors.
+        // Only AVX-512 has the registers for six rows of four vectors.
         let vectors = (operands.width - column) / S::f32s::LEN;
         column += if S::f32s::LEN == 16 && vectors >= 4 {
             panel::<S, TRANSPOSED, 4>(simd, operands, (rows, depth), column, product)
@@ -64,15 +64,21 @@ fn panel<S: Simd, const TRANSPOSED: bool, const VECTORS: usize>(
     column: usize,
     product: &mut [f32],
 ) -> usize {
-    for row in (0..rows / 4).map(|block| 4 * block) {
-        tile::<S, TRANSPOSED, 4, VECTORS>(simd, operands, depth, (row, column), product);
+    let mut row = 0;
+    // A last four rows are quicker than a last two.
+    while rows - row >= 6 && rows - row != 8 {
+        row += tile::<S, TRANSPOSED, 6, VECTORS>(simd, operands, depth, (row, column), product);
     }
-    for row in rows / 4 * 4..rows {
-        tile::<S, TRANSPOSED, 1, VECTORS>(simd, operands, depth, (row, column), product);
+    while rows - row >= 4 {
+        row += tile::<S, TRANSPOSED, 4, VECTORS>(simd, operands, depth, (row, column), product);
+    }
+    while row < rows {
+        row += tile::<S, TRANSPOSED, 1, VECTORS>(simd, operands, depth, (row, column), product);
     }
     VECTORS * S::f32s::LEN
 }
 
+/// Fills in a tile, and returns how many rows that is.
 #[inline(always)]
 #[expect(clippy::needless_range_loop, reason = "constant indices are what keeps the sums in registers")]
 fn tile<S: Simd, const TRANSPOSED: bool, const ROWS: usize, const VECTORS: usize>(
@@ -81,7 +87,7 @@ fn tile<S: Simd, const TRANSPOSED: bool, const ROWS: usize, const VECTORS: usize
     depth: usize,
     (row, column): (usize, usize),
     product: &mut [f32],
-) {
+) -> usize {
     let (lanes, zero) = (S::f32s::LEN, S::f32s::splat(simd, 0.0));
     let mut left_rows = [left; ROWS];
     if !TRANSPOSED {
@@ -90,14 +96,14 @@ fn tile<S: Simd, const TRANSPOSED: bool, const ROWS: usize, const VECTORS: usize
         }
     }
     let mut sums = [[zero; VECTORS]; ROWS];
-    let (mut lefts, mut rights) = (left, right);
+    // Slicing first leaves the loop one check of bounds for each operand.
+    let (mut lefts, mut rights) = (if TRANSPOSED { &left[row..] } else { left }, &right[column..]);
     for inner in 0..depth {
-        let (right_row, factors);
-        (right_row, rights) = rights.split_at(width);
-        (factors, lefts) = lefts.split_at(if TRANSPOSED { stride } else { 0 });
-        let right_row = &right_row[column..][..VECTORS * lanes];
+        let (right_row, factors) = (&rights[..VECTORS * lanes], &lefts[..if TRANSPOSED { ROWS } else { 0 }]);
+        rights = &rights[width.min(rights.len())..];
+        lefts = &lefts[if TRANSPOSED { stride.min(lefts.len()) } else { 0 }..];
         for down in 0..ROWS {
-            let factor = if TRANSPOSED { factors[row..][..ROWS][down] } else { left_rows[down][inner] };
+            let factor = if TRANSPOSED { factors[down] } else { left_rows[down][inner] };
             for across in 0..VECTORS {
                 let vector = S::f32s::from_slice(simd, &right_row[across * lanes..][..lanes]);
                 sums[down][across] = vector.mul_add(factor, sums[down][across]);
@@ -129,6 +135,7 @@ fn tile<S: Simd, const TRANSPOSED: bool, const ROWS: usize, const VECTORS: usize
             sums[across].store_slice(&mut stored[across * lanes..][..lanes]);
         }
     }
+    ROWS
 }
 
 /// Transposes a matrix whose height is also a multiple of [`LANES`].

@@ -22,50 +22,99 @@ pub(crate) struct Pick {
     pub value: f32,
 }
 
-type Line = [f32; LANES];
+/// The vectors in a [`Strip`] of a wide row.
+const WIDE: usize = 4;
 
-#[inline(always)]
-fn row(matrix: &[f32], index: usize, width: usize) -> &[Line] {
-    matrix[index * width..][..width].as_chunks().0
+/// Runs `work` on each [`Strip`] of rows of this width.
+macro_rules! in_strips {
+    ($simd:expr, $width:expr, |$strip:ident| $work:expr) => {{
+        let (simd, width) = ($simd, $width);
+        let wide = width / (WIDE * LANES);
+        for index in 0..wide {
+            let $strip = Strip::<_, WIDE> { simd, width, column: index * WIDE * LANES };
+            $work
+        }
+        for index in wide * WIDE..width / LANES {
+            let $strip = Strip::<_, 1> { simd, width, column: index * LANES };
+            $work
+        }
+    }};
 }
 
-#[inline(always)]
-fn row_mut(matrix: &mut [f32], index: usize, width: usize) -> &mut [Line] {
-    matrix[index * width..][..width].as_chunks_mut().0
+/// `N` vectors of columns, which stay in registers, of any matrix of this width.
+#[derive(Clone, Copy)]
+struct Strip<S, const N: usize> {
+    simd: S,
+    width: usize,
+    column: usize,
 }
 
-#[inline(always)]
-fn add_scaled<S: Simd>(simd: S, sums: &mut [Line], factor: f32, values: &[Line]) {
-    for (sum, value) in sums.iter_mut().zip(values) {
-        f32x16::load_array_ref(simd, value).mul_add(factor, f32x16::load_array_ref(simd, sum)).store_array(sum);
+#[expect(clippy::needless_range_loop, reason = "constant indices are what keeps the vectors in registers")]
+impl<S: Simd, const N: usize> Strip<S, N> {
+    #[inline(always)]
+    fn zeros(self) -> [f32x16<S>; N] {
+        [f32x16::splat(self.simd, 0.0); N]
     }
-}
 
-#[inline(always)]
-fn dot<S: Simd>(simd: S, left: &[Line], right: &[Line]) -> f32 {
-    let mut sum = f32x16::splat(simd, 0.0);
-    for (left, right) in left.iter().zip(right) {
-        sum = f32x16::load_array_ref(simd, left).mul_add(f32x16::load_array_ref(simd, right), sum);
+    #[inline(always)]
+    fn load(self, matrix: &[f32], row: usize) -> [f32x16<S>; N] {
+        let (values, mut vectors) = (&matrix[row * self.width + self.column..][..N * LANES], self.zeros());
+        for at in 0..N {
+            vectors[at] = f32x16::from_slice(self.simd, &values[at * LANES..][..LANES]);
+        }
+        vectors
     }
-    sum.reduce_sum()
+
+    #[inline(always)]
+    fn store(self, vectors: [f32x16<S>; N], matrix: &mut [f32], row: usize) {
+        let values = &mut matrix[row * self.width + self.column..][..N * LANES];
+        for at in 0..N {
+            vectors[at].store_slice(&mut values[at * LANES..][..LANES]);
+        }
+    }
+
+    #[inline(always)]
+    fn add_scaled(self, mut sums: [f32x16<S>; N], factor: f32, values: [f32x16<S>; N]) -> [f32x16<S>; N] {
+        for at in 0..N {
+            sums[at] = values[at].mul_add(factor, sums[at]);
+        }
+        sums
+    }
+
+    /// `values` where `gates` are positive, and 0 elsewhere.
+    #[inline(always)]
+    fn gate(self, gates: [f32x16<S>; N], mut values: [f32x16<S>; N]) -> [f32x16<S>; N] {
+        for at in 0..N {
+            values[at] = gates[at].simd_gt(0.0).select(values[at], f32x16::splat(self.simd, 0.0));
+        }
+        values
+    }
+
+    #[inline(always)]
+    fn dot(self, left: [f32x16<S>; N], right: [f32x16<S>; N]) -> f32 {
+        let mut sum = left[0] * right[0];
+        for at in 1..N {
+            sum = left[at].mul_add(right[at], sum);
+        }
+        sum.reduce_sum()
+    }
 }
 
 /// `relu(inputs · weights + biases)`, where row `r` of the inputs is `entries[starts[r]..starts[r + 1]]`.
 pub(crate) fn sparse_layer(starts: &[usize], entries: &[Entry], weights: &[f32], biases: &[f32], outputs: &mut [f32]) {
     #[simd]
     fn kernel<S: Simd>(simd: S, starts: &[usize], entries: &[Entry], weights: &[f32], biases: &[f32], out: &mut [f32]) {
-        let width = biases.len();
-        for (index, span) in starts.windows(2).enumerate() {
-            let (entries, outputs) = (&entries[span[0]..span[1]], row_mut(out, index, width));
-            for (line, (output, bias)) in outputs.iter_mut().zip(row(biases, 0, width)).enumerate() {
-                let mut sum = f32x16::splat(simd, 0.0);
-                for entry in entries {
-                    let weights = &weights[entry.index as usize * width + line * LANES..][..LANES];
-                    sum = f32x16::from_slice(simd, weights).mul_add(entry.value, sum);
+        in_strips!(simd, biases.len(), |strip| {
+            let biases = strip.load(biases, 0);
+            for row in 0..starts.len() - 1 {
+                let mut sums = strip.zeros();
+                for entry in &entries[starts[row]..starts[row + 1]] {
+                    sums = strip.add_scaled(sums, entry.value, strip.load(weights, entry.index as usize));
                 }
-                (sum + f32x16::load_array_ref(simd, bias)).max(0.0).store_array(output);
+                sums = strip.add_scaled(sums, 1.0, biases);
+                strip.store(strip.gate(sums, sums), out, row);
             }
-        }
+        });
     }
     vectorised!(simd => kernel(simd, starts, entries, weights, biases, outputs));
 }
@@ -74,11 +123,12 @@ pub(crate) fn sparse_layer(starts: &[usize], entries: &[Entry], weights: &[f32],
 pub(crate) fn sparse_gradient(starts: &[usize], entries: &[Entry], slopes: &[f32], width: usize, gradient: &mut [f32]) {
     #[simd]
     fn kernel<S: Simd>(simd: S, starts: &[usize], entries: &[Entry], slopes: &[f32], width: usize, sums: &mut [f32]) {
-        for (index, span) in starts.windows(2).enumerate() {
-            for entry in &entries[span[0]..span[1]] {
-                add_scaled(simd, row_mut(sums, entry.index as usize, width), entry.value, row(slopes, index, width));
+        in_strips!(simd, width, |strip| for row in 0..starts.len() - 1 {
+            let slopes = strip.load(slopes, row);
+            for &Entry { index, value } in &entries[starts[row]..starts[row + 1]] {
+                strip.store(strip.add_scaled(strip.load(sums, index as usize), value, slopes), sums, index as usize);
             }
-        }
+        });
     }
     vectorised!(simd => kernel(simd, starts, entries, slopes, width, gradient));
 }
@@ -87,9 +137,13 @@ pub(crate) fn sparse_gradient(starts: &[usize], entries: &[Entry], slopes: &[f32
 pub(crate) fn sum_rows(matrix: &[f32], sums: &mut [f32]) {
     #[simd]
     fn kernel<S: Simd>(simd: S, matrix: &[f32], sums: &mut [f32]) {
-        for values in matrix.chunks_exact(sums.len()) {
-            add_scaled(simd, sums.as_chunks_mut().0, 1.0, values.as_chunks().0);
-        }
+        in_strips!(simd, sums.len(), |strip| {
+            let mut totals = strip.load(sums, 0);
+            for row in 0..matrix.len() / strip.width {
+                totals = strip.add_scaled(totals, 1.0, strip.load(matrix, row));
+            }
+            strip.store(totals, sums, 0);
+        });
     }
     vectorised!(simd => kernel(simd, matrix, sums));
 }
@@ -98,12 +152,15 @@ pub(crate) fn sum_rows(matrix: &[f32], sums: &mut [f32]) {
 pub(crate) fn all_outputs(features: &[f32], weights: &[f32], biases: &[f32], outputs: &mut [f32]) {
     #[simd]
     fn kernel<S: Simd>(simd: S, features: &[f32], weights: &[f32], biases: &[f32], outputs: &mut [f32]) {
-        let width = weights.len() / biases.len();
-        for (features, outputs) in features.chunks_exact(width).zip(outputs.chunks_exact_mut(biases.len())) {
-            for (index, (output, bias)) in outputs.iter_mut().zip(biases).enumerate() {
-                *output = bias + dot(simd, features.as_chunks().0, row(weights, index, width));
+        let (count, width) = (biases.len(), weights.len() / biases.len());
+        in_strips!(simd, width, |strip| for output in 0..count {
+            let weights = strip.load(weights, output);
+            for row in 0..features.len() / width {
+                let product = strip.dot(strip.load(features, row), weights);
+                let sum = &mut outputs[row * count + output];
+                *sum = if strip.column == 0 { biases[output] } else { *sum } + product;
             }
-        }
+        });
     }
     vectorised!(simd => kernel(simd, features, weights, biases, outputs));
 }
@@ -112,16 +169,18 @@ pub(crate) fn all_outputs(features: &[f32], weights: &[f32], biases: &[f32], out
 pub(crate) fn picked_outputs(features: &[f32], weights: &[f32], biases: &[f32], picks: &mut [Pick]) {
     #[simd]
     fn kernel<S: Simd>(simd: S, features: &[f32], weights: &[f32], biases: &[f32], picks: &mut [Pick]) {
-        let width = weights.len() / biases.len();
-        for pick in picks {
-            let product = dot(simd, row(features, pick.row, width), row(weights, pick.output, width));
-            pick.value = biases[pick.output] + product;
-        }
+        in_strips!(simd, weights.len() / biases.len(), |strip| for pick in &mut *picks {
+            let (features, weights) = (strip.load(features, pick.row), strip.load(weights, pick.output));
+            let product = strip.dot(features, weights);
+            pick.value = if strip.column == 0 { biases[pick.output] } else { pick.value } + product;
+        });
     }
     vectorised!(simd => kernel(simd, features, weights, biases, picks));
 }
 
-/// Passes the picks' slopes back: adds to the weights' `gradient`, and to the `slopes` before the features' ReLU.
+/// Passes the picks' slopes back: adds to the weights' `gradient`, and sets the `slopes` before the features' ReLU.
+///
+/// The picks are in order of row, and every row has one.
 pub(crate) fn picked_gradient(
     features: &[f32],
     weights: &[f32],
@@ -133,15 +192,18 @@ pub(crate) fn picked_gradient(
     #[simd]
     fn kernel<S: Simd>(simd: S, inputs: [&[f32]; 2], width: usize, picks: &[Pick], outputs: [&mut [f32]; 2]) {
         let ([features, weights], [gradient, slopes]) = (inputs, outputs);
-        for pick in picks {
-            let (features, weights) = (row(features, pick.row, width), row(weights, pick.output, width));
-            add_scaled(simd, row_mut(gradient, pick.output, width), pick.value, features);
-            for ((slope, feature), weight) in row_mut(slopes, pick.row, width).iter_mut().zip(features).zip(weights) {
-                let before = f32x16::load_array_ref(simd, slope);
-                let after = f32x16::load_array_ref(simd, weight).mul_add(pick.value, before);
-                f32x16::load_array_ref(simd, feature).simd_gt(0.0).select(after, before).store_array(slope);
+        in_strips!(simd, width, |strip| {
+            let mut sums = strip.zeros();
+            for (index, &Pick { row, output, value }) in picks.iter().enumerate() {
+                let features = strip.load(features, row);
+                strip.store(strip.add_scaled(strip.load(gradient, output), value, features), gradient, output);
+                sums = strip.add_scaled(sums, value, strip.load(weights, output));
+                if picks.get(index + 1).is_none_or(|next| next.row != row) {
+                    strip.store(strip.gate(features, sums), slopes, row);
+                    sums = strip.zeros();
+                }
             }
-        }
+        });
     }
     vectorised!(simd => kernel(simd, [features, weights], width, picks, [gradient, slopes]));
 }
