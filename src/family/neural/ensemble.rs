@@ -120,11 +120,15 @@ impl Ensemble {
         (self.training_steps, self.maturity) = (self.training_steps.saturating_add(1), self.maturity + 1.0);
         let rate = spec.learning_rate / (1.0 + self.maturity / ANNEALING_STEPS).sqrt();
         let adam = Adam::new(rate, self.training_steps);
-        for member in self.members.iter_mut().enumerate() {
-            trainer.teach(model, member, &bellman, adam);
+        let syncs = self.training_steps.is_multiple_of(spec.target_period as u64);
+        for (index, member) in self.members.iter_mut().enumerate() {
+            trainer.teach(model, (index, member), &bellman, adam);
+            if syncs {
+                trainer.sync(member);
+            }
         }
-        if self.training_steps.is_multiple_of(spec.target_period as u64) {
-            trainer.sync(&mut self.members);
+        if syncs {
+            trainer.unsynced.clear();
         }
     }
 

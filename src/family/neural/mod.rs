@@ -22,6 +22,7 @@ mod policy;
 mod prior;
 mod replay;
 mod scaling;
+mod sights;
 mod spec;
 mod strategies;
 mod trainer;

@@ -86,10 +86,11 @@ fn scale(offset: f64, spread: f64, gain: f64) -> f32 {
 }
 
 /// An observation's active features, in order of index.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq, PartialOrd)]
 pub(super) struct Features<'a> {
-    pub indices: &'a [u32],
+    // These come first, since dense observations soon differ in them.
     pub values: &'a [f64],
+    pub indices: &'a [u32],
 }
 
 impl Features<'_> {

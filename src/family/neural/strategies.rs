@@ -73,11 +73,13 @@ impl Record {
     }
 
     /// The posterior distribution function of the mean return, at nodes that span its support.
-    fn distribution(&self, nodes: &[f64; NODES], learns: bool) -> [f64; NODES] {
+    ///
+    /// An untried strategy may earn anything with the chance `promise`, and otherwise earns the least.
+    fn distribution(&self, nodes: &[f64; NODES], learns: bool, promise: f64) -> [f64; NODES] {
         let (bottom, top) = (nodes[0], nodes[NODES - 1]);
         let uniform_from = |low: f64, node: f64| ((node - low) / (top - low).max(1e-12)).max(0.0);
         if !self.is_tried() {
-            return nodes.map(|node| uniform_from(bottom, node));
+            return nodes.map(|node| 1.0 - promise * (1.0 - uniform_from(bottom, node)));
         }
         // Student's t with two degrees of freedom forgives one unlucky return. More returns thin its tails.
         let (per_error, thinning) = (1.0 / self.standard_error(), (1.0 - 1.0 / self.weight).max(0.0) / 6.0);
@@ -105,6 +107,10 @@ pub(super) struct Strategies {
     episodes: f64,
     log_guidance: f64,
     chances: Vec<f64>,
+    /// `chances` holds what [`Self::chances`] would find.
+    is_current: bool,
+    /// For each strategy, the log-evidence from its neighbours' returns.
+    evidence: Vec<f64>,
     /// For each strategy, its rate of being the best within each cell of the quadrature.
     hazards: Vec<[f64; NODES]>,
 }
@@ -117,6 +123,8 @@ impl Strategies {
             episodes: 0.0,
             log_guidance: 0.0,
             chances: memory::filled(count, 0.0)?,
+            is_current: false,
+            evidence: memory::filled(count, 0.0)?,
             hazards: memory::filled(count, [0.0; NODES])?,
         })
     }
@@ -129,6 +137,7 @@ impl Strategies {
     ///
     /// It is no more than that because agreement depends on how an episode went, so its returns are a biased sample.
     pub fn credit(&mut self, earned: f64, drawn: Option<usize>, agreed: impl Fn(usize) -> bool) {
+        self.is_current = false;
         self.episodes += 1.0;
         for (strategy, record) in self.records.iter_mut().enumerate() {
             if drawn != Some(strategy) && !(agreed(strategy) && record.weight < FIRST_IMPRESSIONS) {
@@ -145,6 +154,7 @@ impl Strategies {
 
     /// Weighs the types, and [`FREE`], by the log-likelihood that each gives an expert's choice.
     pub fn witness(&mut self, free: f64, types: impl Iterator<Item = f64>) {
+        self.is_current = false;
         self.records[FREE].log_likelihood += free;
         self.records[FIRST_TYPE..].iter_mut().zip(types).for_each(|(record, term)| record.log_likelihood += term);
         self.records[GUIDED].log_likelihood = f64::MIN;
@@ -155,6 +165,7 @@ impl Strategies {
     }
 
     pub fn forget(&mut self, kept: f64) {
+        self.is_current = false;
         self.episodes *= kept;
         self.log_guidance *= kept;
         for Record { episodes, weight, squares, log_likelihood, .. } in &mut self.records {
@@ -185,13 +196,23 @@ impl Strategies {
     pub fn chances(&mut self, prior: &NeuralPrior) -> &[f64] {
         if self.records.len() == 1 {
             self.chances[FREE] = 1.0;
-            return &self.chances;
+        } else if !self.is_current {
+            self.find_chances(prior);
+            self.is_current = true;
         }
+        &self.chances
+    }
+
+    fn find_chances(&mut self, prior: &NeuralPrior) {
+        self.tilt(prior);
         let nodes = self.nodes();
         // The chance that every mean is below each node, and the sum of the hazards in the cell below it.
         let (mut all_below, mut total_hazards) = ([1.0; NODES], [1e-300; NODES]);
         for (strategy, (record, hazards)) in self.records.iter().zip(&mut self.hazards).enumerate() {
-            let below = record.distribution(&nodes, strategy < FIRST_TYPE);
+            // As a mere weight, the evidence against an untried type would yield once all nearer ones were tried.
+            let evidence = if record.is_tried() { 0.0 } else { self.evidence[strategy] };
+            self.chances[strategy] -= evidence;
+            let below = record.distribution(&nodes, strategy < FIRST_TYPE, evidence.exp());
             all_below.iter_mut().zip(below).for_each(|(all, below)| *all *= below);
             for at in 1..NODES {
                 hazards[at] = (below[at] - below[at - 1]).max(0.0) / (below[at] + below[at - 1]).max(1e-300);
@@ -200,7 +221,6 @@ impl Strategies {
         }
         let shares: [f64; NODES] =
             std::array::from_fn(|at| (all_below[at] - all_below[at.saturating_sub(1)]).max(0.0) / total_hazards[at]);
-        self.tilt(prior);
         for (chance, hazards) in self.chances.iter_mut().zip(&self.hazards) {
             *chance += hazards.iter().zip(shares).map(|(hazard, share)| hazard * share).sum::<f64>().max(1e-100).ln();
         }
@@ -208,7 +228,6 @@ impl Strategies {
         let practice = [FREE, GUIDED].map(|learner| self.practice(learner, prior));
         self.chances.iter_mut().for_each(|chance| *chance *= 1.0 - practice[FREE] - practice[GUIDED]);
         self.chances.iter_mut().zip(practice).for_each(|(chance, practice)| *chance += practice);
-        &self.chances
     }
 
     /// The share of episodes that a learner gets however it has done, since it improves only by playing.
@@ -247,11 +266,13 @@ impl Strategies {
 
     /// Fills `chances` with the logarithms of the strategies' weights.
     fn tilt(&mut self, prior: &NeuralPrior) {
+        self.is_current = false;
         let heed = YIELDING_EPISODES / (YIELDING_EPISODES + self.episodes);
         let (learners, types) = self.chances.split_at_mut(FIRST_TYPE);
         let (trusted, records) = (prior.trust.ln() + (1.0 - GUIDED_SHARE).ln(), &self.records[FIRST_TYPE..]);
         // Likeness moves weight among the types, and takes none from the members.
         prior.likeness.evidence(records.iter().map(|record| record.is_tried().then_some(record.mean)), types);
+        self.evidence[FIRST_TYPE..].copy_from_slice(types);
         add_scaled(types, 1.0, &prior.log_weights);
         let total = log_sum_exp(types);
         types.iter_mut().zip(records).for_each(|(chance, record)| *chance += record.log_likelihood - total);

@@ -3,13 +3,13 @@
 use get_size2::GetSize;
 
 use super::NeuralModel;
-use super::batch::Batch;
 use super::bellman::{Backup, Bellman};
 use super::ensemble::Member;
 use super::gradient::{Gradient, Reach};
 use super::network::Activations;
 use super::replay::Replay;
 use super::scaling::Scaling;
+use super::sights::Sights;
 use crate::error::Result;
 use crate::math::dense::{Adam, Pick};
 use crate::memory;
@@ -31,27 +31,16 @@ pub(super) struct Trainer {
     /// The batch's steps, and their part of the cache.
     backups: Vec<Backup>,
     priors: Vec<f32>,
-    /// Observations, and next observations.
-    batches: [Batch; 2],
-    /// Each action's value at them.
-    values: [Vec<f32>; 2],
+    sights: [Sights; 2],
     pass: Activations,
     picks: Vec<Pick>,
     gradient: Gradient,
     reach: Reach,
 }
 
-fn gather(batches: &mut [Batch; 2], slots: &[usize], replay: &Replay, scaling: &Scaling) {
-    for (which, batch) in batches.iter_mut().enumerate() {
-        batch.fill(slots.iter().map(|&slot| (scaling, replay.features(slot, which))));
-    }
-}
-
 impl Trainer {
     pub fn new(model: &NeuralModel) -> Result<Self> {
         let NeuralModel { spec, layout, .. } = model;
-        let batch = || Batch::new(spec.batch, spec.observation_len);
-        let values = || memory::filled(spec.batch * spec.actions, 0.0);
         Ok(Self {
             slots: memory::with_capacity(spec.batch)?,
             cache: memory::with_capacity(model.replay_steps * spec.members * 2 * spec.actions)?,
@@ -60,8 +49,7 @@ impl Trainer {
             uncached: memory::with_capacity(spec.batch)?,
             backups: memory::with_capacity(spec.batch)?,
             priors: memory::with_capacity(spec.batch * spec.members * 2 * spec.actions)?,
-            batches: [batch()?, batch()?],
-            values: [values()?, values()?],
+            sights: [Sights::new(spec, 0)?, Sights::new(spec, 1)?],
             pass: Activations::new(layout, spec.batch)?,
             picks: memory::with_capacity(2 * spec.batch)?,
             gradient: Gradient::new(layout, spec.batch)?,
@@ -84,10 +72,10 @@ impl Trainer {
         self.priors.clear();
         let per_slot = members.len() * 2 * model.spec.actions;
         self.slots.iter().for_each(|slot| self.priors.extend_from_slice(&self.cache[slot * per_slot..][..per_slot]));
-        gather(&mut self.batches, &self.slots, replay, scaling);
+        self.sights.iter_mut().for_each(|sights| sights.gather(&self.slots, replay, scaling));
         self.reach.clear();
-        self.reach.add_batch(&model.layout, &self.batches[0]);
-        self.unsynced.add_batch(&model.layout, &self.batches[0]);
+        self.reach.add_batch(&model.layout, &self.sights[0].batch);
+        self.unsynced.add_batch(&model.layout, &self.sights[0].batch);
     }
 
     /// Evaluates the prior functions on the batch's steps that lack them. They are frozen, so once is enough.
@@ -104,14 +92,15 @@ impl Trainer {
         self.uncached.extend(self.slots.iter().filter(is_stale));
         let Some(last) = self.uncached.iter().max() else { return };
         self.cache.resize(self.cache.len().max((last + 1) * members.len() * 2 * actions), 0.0);
-        gather(&mut self.batches, &self.uncached, replay, scaling);
-        for (index, member) in members.iter().enumerate() {
-            for (which, (batch, values)) in self.batches.iter().zip(&mut self.values).enumerate() {
-                self.pass.evaluate(&model.layout, &member.prior, batch, values);
-                for (&slot, values) in self.uncached.iter().zip(values.chunks_exact(actions)) {
+        for (which, sights) in self.sights.iter_mut().enumerate() {
+            sights.gather(&self.uncached, replay, scaling);
+            for (index, member) in members.iter().enumerate() {
+                sights.evaluate(&mut self.pass, &model.layout, &member.prior);
+                for (step, &slot) in self.uncached.iter().enumerate() {
                     let cached = &mut self.cache[(2 * (slot * members.len() + index) + which) * actions..];
                     let allowed = &replay.allowed(slot)[which * actions..];
-                    for ((cached, &value), &allowed) in cached.iter_mut().zip(values).zip(allowed) {
+                    for ((cached, &value), &allowed) in cached.iter_mut().zip(sights.values(step, actions)).zip(allowed)
+                    {
                         *cached = if allowed { value } else { f32::NEG_INFINITY };
                     }
                 }
@@ -127,31 +116,25 @@ impl Trainer {
         bellman: &Bellman,
         adam: Adam,
     ) {
-        let Self { batches: [batch, next_batch], values: [values, next_values], pass, picks, gradient, .. } = self;
-        pass.evaluate(layout, target, next_batch, next_values);
-        pass.evaluate(layout, trained, batch, values);
+        let Self { sights: [now, next], pass, picks, gradient, .. } = self;
+        next.evaluate(pass, layout, target);
+        now.evaluate(pass, layout, trained);
         picks.clear();
-        let actions = spec.actions;
-        for (row, backup) in self.backups.iter().enumerate() {
-            let (priors, next_priors) = self.priors[2 * (row * spec.members + index) * actions..].split_at(actions);
-            let values = [
-                [&values[row * actions..][..actions], priors],
-                [&next_values[row * actions..][..actions], next_priors],
-            ];
-            bellman.add_slopes((row, backup), index, values, picks);
+        for &step in &now.order {
+            let (priors, next_priors) =
+                self.priors[2 * (step * spec.members + index) * spec.actions..].split_at(spec.actions);
+            let values = [[now.values(step, spec.actions), priors], [next.values(step, spec.actions), next_priors]];
+            bellman.add_slopes((now.rows[step], &self.backups[step]), index, values, picks);
         }
-        gradient.find(layout, trained, batch, pass, picks);
+        gradient.find(layout, trained, &now.batch, pass, picks);
         let (tail, input_rows) = self.reach.spans().split_at(1);
         adam.descend(tail, trained, moments, &mut gradient.values);
-        let haste = if batch.dense.is_empty() { SPARSE_HASTE } else { 1.0 };
+        let haste = if now.batch.dense.is_empty() { SPARSE_HASTE } else { 1.0 };
         adam.faster(haste).descend(input_rows, trained, moments, &mut gradient.values);
     }
 
-    /// Copies the trained networks to their targets.
-    pub fn sync(&mut self, members: &mut [Member]) {
-        for Member { trained, target, .. } in members {
-            self.unsynced.spans().iter().for_each(|span| target[span.clone()].copy_from_slice(&trained[span.clone()]));
-        }
-        self.unsynced.clear();
+    /// Copies a trained network to its target.
+    pub fn sync(&self, Member { trained, target, .. }: &mut Member) {
+        self.unsynced.spans().iter().for_each(|span| target[span.clone()].copy_from_slice(&trained[span.clone()]));
     }
 }

@@ -47,6 +47,9 @@ struct Arguments {
     /// Where finished tasks, tables and plots go. Empty it after changing the library.
     #[arg(long, default_value = "results/neural")]
     results: PathBuf,
+    /// Only times the max-entropy fit on the widest Deep Sea, with this many threads.
+    #[arg(long, value_name = "THREADS")]
+    time_fit: Option<usize>,
 }
 
 /// A column of a protocol's table.
@@ -143,6 +146,9 @@ fn measure(arguments: &Arguments, protocol: Protocol, settings: &[Setting]) -> R
 
 fn main() -> Result<()> {
     let arguments = Arguments::parse();
+    if let Some(threads) = arguments.time_fit {
+        return tasks::time_fit(arguments.size.into(), arguments.first_seed, threads);
+    }
     for &protocol in &arguments.protocols {
         let settings = protocol.settings(arguments.size.into());
         let rows = measure(&arguments, protocol, &settings)?;

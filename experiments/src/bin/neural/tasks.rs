@@ -1,5 +1,7 @@
 //! One seeded task of each protocol. A seed gives every method the same task and logs.
 
+use std::time::Instant;
+
 use anyhow::Result;
 use experiments::environments::cart_pole::{self, CartPole};
 use experiments::environments::deep_sea::{self, Goals};
@@ -47,11 +49,25 @@ fn generators(seed: u64) -> [Random; 2] {
     [0, 1].map(|stream| Random::seed_from_u64(2 * seed + stream))
 }
 
+fn one_hot(state: usize, values: &mut [f64]) {
+    values[state] = 1.0;
+}
+
+/// Prints how long the default fit takes when experts go to any column.
+pub fn time_fit(size: usize, seed: u64, threads: usize) -> Result<()> {
+    let [random, experts] = &mut generators(seed);
+    let model = model(size * size, Goals::Any.draw(size, random).dimensions())?;
+    let demos = Goals::Any.logs(size, deep_sea::EXPERTS, experts).demos(&model, one_hot)?;
+    let started = Instant::now();
+    let prior = Prior::fit(&model, &demos, &FitOptions { seed, threads, ..FitOptions::default() })?;
+    println!("{:.2?} for a log-likelihood of {:.1}", started.elapsed(), prior.report().log_likelihood);
+    Ok(())
+}
+
 /// Each episode's regret, with goals drawn from `goals` and the experts' from `experts_goals`.
 pub fn deep_sea(contender: Contender, size: usize, [goals, experts_goals]: [Goals; 2], seed: u64) -> Result<Vec<f64>> {
     let [random, experts] = &mut generators(seed);
     let mut sea = goals.draw(size, random);
-    let one_hot = |state: usize, values: &mut [f64]| values[state] = 1.0;
     let model = model(size * size, sea.dimensions())?;
     let demos = || experts_goals.logs(size, deep_sea::EXPERTS, experts).demos(&model, one_hot);
     let mut learner = Sampler::new(&contender.prior(&model, seed, demos)?, seed, one_hot)?;
