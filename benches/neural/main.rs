@@ -1,8 +1,8 @@
 //! Times the neural family through the exported functions, and a training step against the core's peak arithmetic.
 
+mod ensemble;
 #[path = "../support/mod.rs"]
 mod support;
-mod training;
 
 use std::ptr::null_mut;
 
@@ -74,7 +74,7 @@ fn workload(name: &str, len: usize, dense: bool, actions: usize, experts: u64) -
 
 fn main() {
     let mut criterion = support::criterion();
-    training::measure(&mut criterion);
+    ensemble::measure(&mut criterion);
     for workload in [
         workload("neural 4 dense", 4, true, 3, 20),
         workload("neural 32 dense", 32, true, 4, 200),

@@ -51,16 +51,16 @@ impl Gradient {
             let gradient = &mut gradient[layer.used()];
             if depth > 0 {
                 let (inputs, stride) = (pass.at(layout, depth - 1), layout.layers[depth - 1].width);
-                dense::multiply_transposed(inputs, stride, here, layer.width, gradient);
+                dense::multiply_transposed(inputs, stride, here, layer.units, gradient);
                 dense::transpose(&weights[layer.weights.clone()], layer.width, &mut self.transposed);
                 let transposed = &self.transposed[..layer.units * stride];
                 let gate = Finish::Gate(inputs);
-                dense::multiply(here, layer.width, transposed, stride, gate, &mut earlier[..inputs.len()]);
+                dense::multiply(here, layer.width, transposed, layer.inputs, gate, &mut earlier[..inputs.len()]);
                 std::mem::swap(slopes, earlier);
             } else if batch.dense.is_empty() {
                 dense::sparse_gradient(&batch.starts, &batch.entries, here, layer.width, gradient);
             } else {
-                dense::multiply_transposed(&batch.dense, layer.inputs, here, layer.width, gradient);
+                dense::multiply_transposed(&batch.dense, layer.inputs, here, layer.units, gradient);
             }
         }
     }

@@ -151,7 +151,7 @@ impl Activations {
             if inputs.is_empty() {
                 dense::sparse_layer(&batch.starts, &batch.entries, matrix, biases, outputs);
             } else {
-                dense::multiply(inputs, stride, matrix, layer.width, Finish::Rectify(biases), outputs);
+                dense::multiply(inputs, stride, matrix, layer.units, Finish::Rectify(biases), outputs);
             }
             (inputs, stride) = (outputs, layer.width);
         }

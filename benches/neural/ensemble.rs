@@ -1,10 +1,10 @@
-//! One training step of a whole ensemble. `experiments/peers/neural_jax.py` reads what this prints.
+//! One training step and one action of an ensemble. `experiments/peers/neural_jax.py` reads what this prints.
 
 use std::hint::black_box;
 use std::time::{Duration, Instant};
 
 use criterion::{Criterion, SamplingMode};
-use experior::{Agent, Model, NeuralSpec, Observation, Prior, Step};
+use experior::{Agent, Model, NeuralSpec, Observation, Policy, Prior, Step};
 use fearless_simd::prelude::*;
 use fearless_simd::{Level, dispatch};
 use fearless_simd_macros::simd;
@@ -40,6 +40,25 @@ impl Shape {
         (2 * self.members * self.batch * self.units * (3 * inputs + 4 * (self.units + 2))) as f64
     }
 
+    fn observe(&self, cell: usize, random: &mut Pcg64Mcg) -> Vec<f64> {
+        (0..self.inputs).map(|at| if self.one_hot { f64::from(at == cell) } else { random.random() }).collect()
+    }
+
+    /// The least time in which a drawn policy acts, and the greedy one, over an episode's observations.
+    fn acting_times(&self, agent: &mut Agent) -> [Duration; 2] {
+        let (mut policy, mut random) = (Policy::new(agent).unwrap(), Pcg64Mcg::seed_from_u64(3));
+        let episode: Vec<_> = (0..SEA).map(|row| self.observe(row * SEA + row / 2, &mut random)).collect();
+        [Agent::sample_policy, Agent::greedy_policy].map(|fill| {
+            fill(agent, &mut policy).unwrap();
+            let play = |_| {
+                let started = Instant::now();
+                episode.iter().for_each(|values| _ = black_box(policy.act(&Observation::new(values)).unwrap()));
+                started.elapsed() / SEA as u32
+            };
+            (0..200).map(play).min().unwrap()
+        })
+    }
+
     /// An agent with a full replay of episodes that go straight down and then right, as the experts' do.
     fn agent(&self) -> Agent {
         let spec = NeuralSpec {
@@ -59,10 +78,7 @@ impl Shape {
         let (mut agent, mut random) = (Agent::new(&prior, 1, &Default::default()).unwrap(), Pcg64Mcg::seed_from_u64(2));
         for episode in 0..REPLAY.div_ceil(SEA) {
             let turn = episode % SEA;
-            let mut look = |row: usize| -> Vec<f64> {
-                let cell = row * SEA + row.saturating_sub(turn);
-                (0..self.inputs).map(|at| if self.one_hot { f64::from(at == cell) } else { random.random() }).collect()
-            };
+            let mut look = |row: usize| self.observe(row * SEA + row.saturating_sub(turn), &mut random);
             for time in 0..SEA {
                 let (values, next, terminated) = (look(time), look(time + 1), time + 1 == SEA);
                 let step = Step {
@@ -141,11 +157,13 @@ pub fn measure(criterion: &mut Criterion) {
                 (0..rounds).map(&mut step).sum()
             });
         });
-        if agent.is_some() {
+        if let Some(agent) = &mut agent {
             let (seconds, peak) = (best.iter().map(Duration::as_secs_f64).sum::<f64>() / TARGET_PERIOD as f64, peak());
             let share = shape.operations() / seconds / peak;
             let (name, peak) = (shape.name(), peak / 1e9);
+            let [drawn, greedy] = shape.acting_times(agent);
             println!("{name}: best {:.1} µs, {:.0}% of {peak:.0} GFLOP/s", 1e6 * seconds, 100.0 * share);
+            println!("{name}: acts in {drawn:.2?} when drawn, {greedy:.2?} when greedy");
         }
     }
     group.finish();
