@@ -6,7 +6,7 @@ use std::thread;
 use experior::{FitOptions, Method, NeuralSpec, Observation, Policy};
 
 use crate::support::allocations::forbidden;
-use crate::world::{Tree, agent, fit, greedy_action, mean, play, prior, slider, spec, teach};
+use crate::world::{Tree, agent, fit, follow, greedy_action, mean, play, prior, slider, spec, teach};
 
 const TREE: Tree = Tree { depth: 5 };
 
@@ -65,6 +65,27 @@ fn with_manual_training_only_train_learns() {
     assert_eq!(greedy_action(&mut agent, &[1.0]), untrained);
     forbidden(|| agent.train(100)).unwrap();
     assert_ne!(greedy_action(&mut agent, &[1.0]), untrained);
+}
+
+#[test]
+fn a_return_goes_to_its_policy_though_the_next_was_already_drawn() {
+    let leaves = [3, 9, 14, 20, 27, 30];
+    let prior = prior(&TREE.spec(), &leaves.map(|leaf| vec![TREE.path(leaf); 10]).concat());
+    let regret = |leaf: usize| {
+        let mut agent = agent(&prior, leaf as u64);
+        let [mut playing, mut next] = [(); 2].map(|()| Policy::new(&agent).unwrap());
+        agent.sample_policy(&mut playing).unwrap();
+        let play_one = |_| {
+            agent.sample_policy(&mut next).unwrap();
+            let earned =
+                follow(&mut agent, &mut playing, &TREE.root(), |seen, action| TREE.answer(leaf, seen.values, action));
+            std::mem::swap(&mut playing, &mut next);
+            1.0 - earned
+        };
+        (0..100).map(play_one).sum()
+    };
+    let regrets = leaves.map(regret);
+    assert!(mean(&regrets) < 8.0, "{regrets:?}");
 }
 
 #[test]

@@ -61,7 +61,29 @@ pub fn mean(values: &[f64]) -> f64 {
     values.iter().sum::<f64>() / values.len() as f64
 }
 
-/// Each episode's return. `answer` gives the reward for an action, and the next observation unless it terminates.
+/// Plays an episode, and returns its return.
+///
+/// `answer` gives the reward for an action, and the next observation unless it terminates.
+pub fn follow(
+    agent: &mut Agent,
+    policy: &mut Policy,
+    start: &[f64],
+    mut answer: impl FnMut(&Observation, usize) -> (f64, Option<Vec<f64>>),
+) -> f64 {
+    let (mut current, mut time, mut total) = (Some(start.to_vec()), 0, 0.0);
+    while let Some(values) = current {
+        let observation = Observation { time, ..Observation::new(&values) };
+        let action = forbidden(|| policy.act(&observation)).unwrap();
+        let (reward, next) = answer(&observation, action);
+        let (next_observation, terminated) = (next.as_deref().map(Observation::new), next.is_none());
+        let step = Step { observation, action, reward, next_observation, terminated, ..Step::default() };
+        forbidden(|| agent.update(&step)).unwrap();
+        (current, time, total) = (next, time + 1, total + reward);
+    }
+    total
+}
+
+/// Each episode's return, under a newly drawn policy.
 pub fn play(
     agent: &mut Agent,
     episodes: usize,
@@ -71,17 +93,7 @@ pub fn play(
     let mut policy = Policy::new(agent).unwrap();
     let play_one = |_| {
         forbidden(|| agent.sample_policy(&mut policy)).unwrap();
-        let (mut current, mut time, mut total) = (Some(start.to_vec()), 0, 0.0);
-        while let Some(values) = current {
-            let observation = Observation { time, ..Observation::new(&values) };
-            let action = forbidden(|| policy.act(&observation)).unwrap();
-            let (reward, next) = answer(&observation, action);
-            let (next_observation, terminated) = (next.as_deref().map(Observation::new), next.is_none());
-            let step = Step { observation, action, reward, next_observation, terminated, ..Step::default() };
-            forbidden(|| agent.update(&step)).unwrap();
-            (current, time, total) = (next, time + 1, total + reward);
-        }
-        total
+        follow(agent, &mut policy, start, &mut answer)
     };
     (0..episodes).map(play_one).collect()
 }

@@ -6,6 +6,7 @@ use get_size2::GetSize;
 use rand::RngExt;
 
 use super::dither::Cycles;
+use super::draws::{Draw, Draws};
 use super::ensemble::Ensemble;
 use super::episode::Episode;
 use super::logs::{log_uniform, weigh_choice};
@@ -26,9 +27,7 @@ pub(crate) struct NeuralAgent {
     ensemble: Ensemble,
     strategies: Strategies,
     cycles: Cycles,
-    /// The strategy of the latest draw.
-    drawn: usize,
-    dithered: bool,
+    draws: Draws,
     episode: Episode,
     evaluator: Evaluator,
     /// Scratch: each member's values, and [`weigh_choice`]'s two arrays.
@@ -43,8 +42,7 @@ impl NeuralAgent {
             ensemble: Ensemble::new(model)?,
             strategies: Strategies::new(types)?,
             cycles: Cycles::default(),
-            drawn: FREE,
-            dithered: false,
+            draws: Draws::default(),
             episode: Episode::new(types)?,
             evaluator: Evaluator::new(model, types.max(1) * model.spec.actions)?,
             values: memory::filled(model.spec.members * model.spec.actions, 0.0)?,
@@ -89,19 +87,19 @@ impl NeuralAgent {
     fn conclude(&mut self) {
         let (spec, episode) = (&self.prior.model.spec, &mut self.episode);
         let earned = ((episode.earned - spec.min_return) / spec.return_range()).clamp(-MAX_RETURN, MAX_RETURN);
-        if self.dithered {
+        let draw = self.draws.take(&episode.agrees);
+        if draw.dithered {
             self.cycles.count_dithered(earned);
-        } else if self.drawn < FIRST_TYPE {
+        } else if draw.strategy < FIRST_TYPE {
             self.cycles.count_plain(earned, episode.cycled);
         }
-        if self.drawn == GUIDED && !self.dithered {
+        if draw.strategy == GUIDED && !draw.dithered {
             self.strategies.adapt_guidance(earned);
         }
-        let agreed = |strategy: usize| strategy.checked_sub(FIRST_TYPE).is_some_and(|kind| episode.agrees[kind]);
         // A type that was drawn but overruled by the host answers for the outcome, unless another explains it.
-        let drawn =
-            Some(self.drawn).filter(|&drawn| drawn < FIRST_TYPE || agreed(drawn) || !episode.agrees.contains(&true));
-        self.strategies.credit(earned, drawn, agreed);
+        let answers = draw.is_plausible(&episode.agrees) || !episode.agrees.contains(&true);
+        let agreed = |strategy: usize| strategy.checked_sub(FIRST_TYPE).is_some_and(|kind| episode.agrees[kind]);
+        self.strategies.credit(earned, answers.then_some(draw.strategy), agreed);
         episode.restart();
     }
 }
@@ -110,13 +108,13 @@ impl Agent for NeuralAgent {
     fn sample_policy(&mut self, generator: &mut Generator, policy: &mut dyn Policy) -> Result<()> {
         let policy = own_policy(policy)?;
         let chances = self.strategies.chances(&self.prior);
-        self.drawn = categorical(generator, chances, 1.0);
+        let strategy = categorical(generator, chances, 1.0);
         let types = chances.get(FIRST_TYPE..).unwrap_or_default();
         let guide = categorical(generator, types, types.iter().sum());
         let member = generator.random_range(0..self.ensemble.members.len());
-        self.fill(policy, self.drawn, member..member + 1, guide);
-        policy.dither = self.cycles.draw(generator, &self.strategies).filter(|_| self.drawn < FIRST_TYPE);
-        self.dithered = policy.dither.is_some();
+        self.fill(policy, strategy, member..member + 1, guide);
+        policy.dither = self.cycles.draw(generator, &self.strategies).filter(|_| strategy < FIRST_TYPE);
+        self.draws.push(Draw { strategy, dithered: policy.dither.is_some() }, self.episode.steps > 0);
         Ok(())
     }
 
@@ -144,6 +142,11 @@ impl Agent for NeuralAgent {
             self.witness(step);
             return Ok(());
         }
+        if self.episode.was_abandoned(step) {
+            // Its return is unknown.
+            self.episode.restart();
+            self.draws.abandon();
+        }
         let time = self.episode.follow(&self.prior, &mut self.evaluator, step);
         let spec = &self.prior.model.spec;
         // Each step gives up its share of the offset, and an early end the shares left, so all returns lose the same.
@@ -170,7 +173,7 @@ impl Agent for NeuralAgent {
         self.strategies.forget(0.0);
         self.ensemble.reset(&self.prior.model, &self.prior.normaliser, generator);
         self.episode.restart();
-        (self.cycles, self.drawn, self.dithered) = (Cycles::default(), FREE, false);
+        (self.cycles, self.draws) = Default::default();
         Ok(())
     }
 
@@ -215,7 +218,7 @@ impl Agent for NeuralAgent {
         self.strategies.save(output)?;
         self.cycles.save(output)?;
         self.episode.save(output)?;
-        output.put(&(self.drawn, self.dithered))
+        self.draws.save(output)
     }
 
     fn restore(&mut self, input: &mut Decoder) -> Result<()> {
@@ -223,9 +226,7 @@ impl Agent for NeuralAgent {
         self.strategies.restore(input)?;
         self.cycles.restore(input)?;
         self.episode.restore(input, self.prior.model.spec.horizon)?;
-        (self.drawn, self.dithered) = input.take()?;
-        ensure!(self.drawn < self.strategies.len(), InvalidFile, "the strategy in use is out of range");
-        Ok(())
+        self.draws.restore(input, self.strategies.len())
     }
 
     fn memory(&self) -> usize {

@@ -17,10 +17,8 @@ pub(super) trait Row {
     /// Those, in order of index.
     fn entries(&self) -> impl Iterator<Item = Entry>;
 
-    /// Writes them over zeros.
-    fn spread(&self, inputs: &mut [f32]) {
-        self.entries().for_each(|entry| inputs[entry.index as usize] = entry.value);
-    }
+    /// Writes them, when all are active.
+    fn write_all(&self, inputs: &mut [f32]);
 }
 
 impl Row for &[Entry] {
@@ -30,6 +28,10 @@ impl Row for &[Entry] {
 
     fn entries(&self) -> impl Iterator<Item = Entry> {
         self.iter().copied()
+    }
+
+    fn write_all(&self, inputs: &mut [f32]) {
+        inputs.iter_mut().zip(*self).for_each(|(input, entry)| *input = entry.value);
     }
 }
 
@@ -71,7 +73,14 @@ impl Batch {
         let cells = rows.len() * self.len;
         if rows.clone().map(|row| row.active()).sum::<usize>() >= Self::least_dense(cells) {
             self.dense.resize(cells, 0.0);
-            rows.enumerate().for_each(|(index, row)| row.spread(&mut self.dense[index * self.len..][..self.len]));
+            for (index, row) in rows.enumerate() {
+                let inputs = &mut self.dense[index * self.len..][..self.len];
+                if row.active() == self.len {
+                    row.write_all(inputs);
+                } else {
+                    row.entries().for_each(|entry| inputs[entry.index as usize] = entry.value);
+                }
+            }
         } else {
             self.starts.push(0);
             for row in rows {

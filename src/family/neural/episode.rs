@@ -32,13 +32,14 @@ impl Episode {
         self.agrees.fill(true);
     }
 
+    /// Whether `step` belongs to a new episode, though this one has not ended.
+    pub fn was_abandoned(&self, step: &Step) -> bool {
+        step.observation.time < self.time
+    }
+
     /// Adds a step, and returns how many came before it.
     pub fn follow(&mut self, prior: &NeuralPrior, evaluator: &mut Evaluator, step: &Step) -> usize {
         let Step { observation, action, reward, .. } = step;
-        if observation.time < self.time {
-            // The last episode was abandoned, so its return is unknown.
-            self.restart();
-        }
         if self.agrees.contains(&true) {
             evaluator.look(&prior.normaliser.scaling, observation);
             let logits = evaluator.outputs(&prior.layout, &prior.network).chunks_exact(prior.model.spec.actions);

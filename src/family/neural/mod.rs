@@ -9,6 +9,7 @@ mod agent;
 mod batch;
 mod bellman;
 mod dither;
+mod draws;
 mod ensemble;
 mod episode;
 mod fit;

@@ -112,7 +112,7 @@ impl Row for (&Scaling, Features<'_>) {
     }
 
     #[inline]
-    fn spread(&self, inputs: &mut [f32]) {
+    fn write_all(&self, inputs: &mut [f32]) {
         #[simd]
         fn kernel<S: Simd>(_simd: S, scaling: &Scaling, values: &[f64], inputs: &mut [f32]) {
             let len = values.len();
@@ -121,11 +121,7 @@ impl Row for (&Scaling, Features<'_>) {
                 inputs[at] = scale(values[at] - centres[at], spreads[at], scaling.gain);
             }
         }
-        if self.active() == inputs.len() {
-            vectorised!(simd => kernel(simd, self.0, self.1.values, inputs));
-        } else {
-            self.entries().for_each(|entry| inputs[entry.index as usize] = entry.value);
-        }
+        vectorised!(simd => kernel(simd, self.0, self.1.values, inputs));
     }
 }
 
