@@ -150,6 +150,10 @@ mod tests {
             let layout = Layout::new(&NeuralSpec { observation_len: INPUTS, hidden, ..NeuralSpec::default() }, 3);
             let mut weights = vec![0.0; layout.len()];
             layout.draw(&mut Generator::seed_from_u64(1), 1.0, &mut weights);
+            // With a bias of zero, a unit whose inputs are all off would sit on its kink.
+            for layer in &layout.layers[1..] {
+                weights[layer.biases.clone()][..layer.units].fill(0.05);
+            }
             let entry =
                 |row: usize, index: usize| Entry { index: index as u32, value: ((row * 13 + index) as f32).cos() };
             let rows: Vec<Vec<_>> =
