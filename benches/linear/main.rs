@@ -153,6 +153,10 @@ fn main() {
         usual("linear known scale", experior_linear_spec { noise: 1.0, scale: 1.0, ..spec(10, 8) }),
         usual("linear yes or no", experior_linear_spec { rewards: EXPERIOR_LINEAR_BERNOULLI, ..spec(10, 8) }),
         Workload { mask: [0, 1].repeat(5), ..usual("linear masked", spec(10, 8)) },
+        Workload {
+            agent_options: experior_agent_options { rule: EXPERIOR_RULE_INFORMATION_DIRECTED, ..defaults() },
+            ..usual("linear directed", spec(10, 8))
+        },
         usual("linear 100 actions", spec(100, 8)),
         usual("linear 64 features", spec(10, 64)),
         workload("linear long panels", spec(10, 8), 20, 1000),

@@ -3,16 +3,14 @@
 //! A family describes its contexts as a finite set of *atoms* with reference weights, and scores
 //! each demonstration under each atom in [`Likelihoods`]. [`max_entropy::fit`] then tilts the
 //! weights, and [`mixture::maximise`] finds the most likely ones. Parametric forms and `β` are
-//! fitted with [`optimise`] and [`rationality`]. [`compression`] turns weighted atoms into a
-//! [`normal_mixture`], so that an agent need not keep them.
+//! fitted with [`optimise`] and [`rationality`]. Weighted atoms are compressed into a mixture of
+//! [`normals`], so that an agent need not keep them.
 
-pub(crate) mod compression;
 mod curvature;
 mod dual;
 mod likelihoods;
 pub(crate) mod max_entropy;
 pub(crate) mod mixture;
-pub(crate) mod normal_mixture;
 pub(crate) mod normals;
 pub(crate) mod optimise;
 mod options;

@@ -1,7 +1,10 @@
 //! Small linear algebra on slices. A matrix is square and stored row by row; a *factor* is the
 //! lower-triangular `L` of `L·Lᵀ`, with zeros above its diagonal.
+//!
+//! The loops index their slices: on short rows, iterator adaptors cost more than the arithmetic unless all are inlined.
 
 use fearless_simd::prelude::*;
+use fearless_simd::{f64x2, f64x4, f64x8};
 use fearless_simd_macros::simd;
 
 use super::simd::vectorised;
@@ -15,18 +18,25 @@ const LEAST_DIAGONAL: f64 = 1e-280;
 #[inline(always)]
 pub(crate) fn inner(left: &[f64], right: &[f64]) -> f64 {
     let len = left.len().min(right.len());
-    let ((lefts, left_tail), (rights, right_tail)) = (left[..len].as_chunks::<4>(), right[..len].as_chunks::<4>());
-    let mut sums = [0.0; 4];
-    for (left, right) in lefts.iter().zip(rights) {
-        (0..4).for_each(|lane| sums[lane] += left[lane] * right[lane]);
+    let (left, right) = (&left[..len], &right[..len]);
+    let (mut sums, mut tail) = ([0.0; 4], 0.0);
+    for start in 0..len / 4 {
+        let (left, right) = (&left[4 * start..][..4], &right[4 * start..][..4]);
+        for lane in 0..4 {
+            sums[lane] += left[lane] * right[lane];
+        }
     }
-    let tail: f64 = left_tail.iter().zip(right_tail).map(|(left, right)| left * right).sum();
+    for index in len & !3..len {
+        tail += left[index] * right[index];
+    }
     (sums[0] + sums[2]) + (sums[1] + sums[3]) + tail
 }
 
 #[inline(always)]
 fn add_multiple(sums: &mut [f64], multiple: f64, values: &[f64]) {
-    sums.iter_mut().zip(values).for_each(|(sum, value)| *sum += multiple * value);
+    for index in 0..sums.len().min(values.len()) {
+        sums[index] += multiple * values[index];
+    }
 }
 
 /// Replaces a symmetric matrix, of which only the lower triangle is read, by its factor.
@@ -37,19 +47,21 @@ pub(crate) fn cholesky(matrix: &mut [f64], size: usize) -> bool {
     #[simd]
     fn kernel<S: Simd>(_: S, matrix: &mut [f64], size: usize) -> bool {
         let mut definite = true;
-        for index in 0..size {
-            let (above, row) = matrix[..(index + 1) * size].split_at_mut(index * size);
-            let diagonal = row[index].max(LEAST_DIAGONAL);
-            // No entry of a true factor exceeds this, so the bound only stops errors from growing.
-            let bound = diagonal.sqrt();
-            for (column, earlier) in above.chunks_exact(size).enumerate() {
-                let entry = (row[column] - inner(&row[..column], earlier)) / earlier[column];
-                row[column] = entry.max(-bound).min(bound);
-            }
-            let pivot = row[index] - inner(&row[..index], row);
+        // Column by column, since a column's entries do not wait for one another.
+        for column in 0..size {
+            let (row, below) = matrix[column * size..size * size].split_at_mut(size);
+            let diagonal = row[column].max(LEAST_DIAGONAL);
+            let pivot = row[column] - inner(&row[..column], row);
             definite &= pivot > LEAST_PIVOT * diagonal;
-            row[index] = pivot.max(LEAST_PIVOT * diagonal).sqrt();
-            row[index + 1..].fill(0.0);
+            row[column] = pivot.max(LEAST_PIVOT * diagonal).sqrt();
+            row[column + 1..].fill(0.0);
+            for index in column + 1..size {
+                let later = &mut below[(index - column - 1) * size..][..=index];
+                let entry = (later[column] - inner(&row[..column], later)) / row[column];
+                // No entry of a true factor exceeds this, so the bound only stops errors from growing.
+                let bound = later[index].max(LEAST_DIAGONAL);
+                later[column] = if entry * entry <= bound { entry } else { bound.sqrt().copysign(entry) };
+            }
         }
         definite
     }
@@ -59,7 +71,8 @@ pub(crate) fn cholesky(matrix: &mut [f64], size: usize) -> bool {
 /// `vector ← L⁻¹ · vector`.
 #[inline]
 pub(crate) fn solve_lower(factor: &[f64], vector: &mut [f64]) {
-    for (index, row) in factor.chunks_exact(vector.len()).enumerate() {
+    for index in 0..vector.len() {
+        let row = &factor[index * vector.len()..];
         vector[index] = (vector[index] - inner(&vector[..index], row)) / row[index];
     }
 }
@@ -67,7 +80,8 @@ pub(crate) fn solve_lower(factor: &[f64], vector: &mut [f64]) {
 /// `vector ← L⁻ᵀ · vector`.
 #[inline]
 pub(crate) fn solve_transposed(factor: &[f64], vector: &mut [f64]) {
-    for (index, row) in factor.chunks_exact(vector.len()).enumerate().rev() {
+    for index in (0..vector.len()).rev() {
+        let row = &factor[index * vector.len()..];
         vector[index] /= row[index];
         let solved = vector[index];
         add_multiple(&mut vector[..index], -solved, row);
@@ -84,45 +98,60 @@ pub(crate) fn solve(factor: &[f64], vector: &mut [f64]) {
 /// `vector ← L · vector`.
 #[inline]
 pub(crate) fn multiply_lower(factor: &[f64], vector: &mut [f64]) {
-    for (index, row) in factor.chunks_exact(vector.len()).enumerate().rev() {
-        vector[index] = inner(&vector[..=index], row);
+    for index in (0..vector.len()).rev() {
+        vector[index] = inner(&vector[..=index], &factor[index * vector.len()..]);
     }
 }
 
 /// `product ← matrix · vector`.
 #[inline]
 pub(crate) fn multiply(matrix: &[f64], vector: &[f64], product: &mut [f64]) {
-    product.iter_mut().zip(matrix.chunks_exact(vector.len())).for_each(|(entry, row)| *entry = inner(row, vector));
+    for (index, entry) in product.iter_mut().enumerate() {
+        *entry = inner(vector, &matrix[index * vector.len()..]);
+    }
 }
 
 /// `matrix += weight · vector · vectorᵀ`.
 #[inline]
 pub(crate) fn add_outer(matrix: &mut [f64], weight: f64, vector: &[f64]) {
-    for (row, value) in matrix.chunks_exact_mut(vector.len()).zip(vector) {
-        add_multiple(row, weight * value, vector);
+    for (index, value) in vector.iter().enumerate() {
+        add_multiple(&mut matrix[index * vector.len()..], weight * value, vector);
     }
 }
 
 /// `product ← left · right`.
 pub(crate) fn multiply_matrices(left: &[f64], right: &[f64], product: &mut [f64], size: usize) {
+    /// Tiles of `ROWS` vectors. The last in each direction overlaps the one before it, which spares a scalar tail.
+    #[inline(always)]
+    fn tiled<S: Simd, V: SimdFloat<S, Element = f64>, const ROWS: usize>(
+        simd: S,
+        (left, right): (&[f64], &[f64]),
+        product: &mut [f64],
+        size: usize,
+    ) {
+        for down in 0..size.div_ceil(ROWS) {
+            let top = (down * ROWS).min(size - ROWS);
+            for across in 0..size.div_ceil(V::LEN) {
+                let (start, mut sums) = ((across * V::LEN).min(size - V::LEN), [V::splat(simd, 0.0); ROWS]);
+                for index in 0..size {
+                    let values = V::from_slice(simd, &right[index * size + start..][..V::LEN]);
+                    for (row, sum) in sums.iter_mut().enumerate() {
+                        *sum = values.mul_add(left[(top + row) * size + index], *sum);
+                    }
+                }
+                for (row, sum) in sums.iter().enumerate() {
+                    sum.store_slice(&mut product[(top + row) * size + start..][..V::LEN]);
+                }
+            }
+        }
+    }
     #[simd]
     fn kernel<S: Simd>(simd: S, left: &[f64], right: &[f64], product: &mut [f64], size: usize) {
-        let lanes = S::f64s::LEN;
-        for (sums, left) in product.chunks_exact_mut(size).zip(left.chunks_exact(size)) {
-            let terms = || left.iter().zip(right.chunks_exact(size));
-            if size < lanes {
-                sums.fill(0.0);
-                terms().for_each(|(&entry, right)| add_multiple(sums, entry, right));
-                continue;
-            }
-            // The last vector overlaps the one before it, which spares a scalar tail.
-            for start in (0..size).step_by(lanes).map(|start| start.min(size - lanes)) {
-                let mut sum = S::f64s::splat(simd, 0.0);
-                for (&entry, right) in terms() {
-                    sum = S::f64s::from_slice(simd, &right[start..start + lanes]).mul_add(entry, sum);
-                }
-                sum.store_slice(&mut sums[start..start + lanes]);
-            }
+        match size {
+            8.. => tiled::<S, f64x8<S>, 4>(simd, (left, right), product, size),
+            4.. => tiled::<S, f64x4<S>, 4>(simd, (left, right), product, size),
+            2.. => tiled::<S, f64x2<S>, 2>(simd, (left, right), product, size),
+            _ => product[0] = left[0] * right[0],
         }
     }
     vectorised!(simd => kernel(simd, left, right, product, size));
@@ -137,29 +166,38 @@ pub(crate) fn transpose(matrix: &mut [f64], size: usize) {
 
 /// `matrix ← root · rootᵀ`, for a factor or any other square root.
 pub(crate) fn square(root: &[f64], matrix: &mut [f64], size: usize) {
-    for (row, left) in root.chunks_exact(size).enumerate() {
-        for (column, right) in root.chunks_exact(size).enumerate().take(row + 1) {
-            matrix[row * size + column] = inner(left, right);
-            matrix[column * size + row] = matrix[row * size + column];
+    #[simd]
+    fn kernel<S: Simd>(_: S, root: &[f64], matrix: &mut [f64], size: usize) {
+        for row in 0..size {
+            for column in 0..row + 1 {
+                let entry = inner(&root[row * size..][..size], &root[column * size..]);
+                (matrix[row * size + column], matrix[column * size + row]) = (entry, entry);
+            }
         }
     }
+    vectorised!(simd => kernel(simd, root, matrix, size));
 }
 
 /// `root ← L⁻ᵀ`, an upper-triangular square root of `(L·Lᵀ)⁻¹`.
 pub(crate) fn inverse_root(factor: &[f64], root: &mut [f64], size: usize) {
-    root.fill(0.0);
-    for (index, row) in factor.chunks_exact(size).enumerate() {
-        let reciprocal = 1.0 / row[index];
-        for (start, column) in root.chunks_exact_mut(size).enumerate().take(index) {
-            column[index] = -reciprocal * inner(&column[start..index], &row[start..]);
+    #[simd]
+    fn kernel<S: Simd>(_: S, factor: &[f64], root: &mut [f64], size: usize) {
+        root.fill(0.0);
+        for index in 0..size {
+            let row = &factor[index * size..][..=index];
+            let reciprocal = 1.0 / row[index];
+            for start in 0..index {
+                root[start * size + index] = -reciprocal * inner(&row[start..index], &root[start * (size + 1)..]);
+            }
+            root[index * size + index] = reciprocal;
         }
-        root[index * size + index] = reciprocal;
     }
+    vectorised!(simd => kernel(simd, factor, root, size));
 }
 
 /// `ln det L`, which is half of `ln det(L·Lᵀ)`.
 pub(crate) fn log_determinant(factor: &[f64], size: usize) -> f64 {
-    factor.iter().step_by(size + 1).map(|diagonal| diagonal.ln()).sum()
+    (0..size).map(|index| factor[index * (size + 1)].ln()).sum()
 }
 
 #[cfg(test)]
@@ -182,7 +220,7 @@ mod tests {
     #[test]
     fn factors_solves_and_products_agree_with_nalgebra() {
         at_every_level(|| {
-            for size in [1, 2, 5, 8, 19] {
+            for size in [1, 2, 3, 5, 8, 19] {
                 let matrix = gram(size, size) + DMatrix::identity(size, size);
                 let expected = matrix.clone().cholesky().unwrap();
                 let mut factor = matrix.as_slice().to_vec();

@@ -153,3 +153,14 @@ fn a_constant_or_repeated_feature_does_no_harm() {
     assert_near(&[wider.report().log_likelihood], &[plain.report().log_likelihood], 1.0);
     assert_near(&[wider.components().unwrap()[0].mean[2]], &[0.0], 0.1);
 }
+
+#[test]
+fn with_many_features_the_tilt_is_no_worse_than_its_base() {
+    const FEATURES: usize = 32;
+    let person =
+        |random: &mut _| (0..FEATURES).map(|index| 0.3 * (index as f64).sin() + 0.2 * normal(random)).collect();
+    let (logs, spec) = (Logs::new(13, &[6; 100], person), LinearSpec::new(ACTIONS, FEATURES));
+    let [plain, tilted] = [parametric(), FitOptions { trust: 1.0, ..FitOptions::default() }]
+        .map(|options| logs.fit(&spec, &options).report().log_likelihood / 600.0);
+    assert!((-1.2..-0.8).contains(&plain) && tilted > plain - 0.001, "{tilted} against {plain}");
+}

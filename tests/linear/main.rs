@@ -1,5 +1,6 @@
 //! The linear family, through the public interface.
 
+mod directed;
 mod fitting;
 mod online;
 mod population;
@@ -7,7 +8,7 @@ mod refusals;
 #[path = "../support/mod.rs"]
 mod support;
 
-use experior::{FitOptions, LinearRewards, LinearSpec, Model};
+use experior::{AgentOptions, FitOptions, LinearRewards, LinearSpec, Model, Rule};
 use population::{ACTIONS, Logs, clustered, normal, options, parametric, worth};
 use rand::RngExt;
 use support::case::{Case, Outcome};
@@ -60,6 +61,12 @@ fn bernoulli() -> Case {
     }
 }
 
+fn information_directed() -> Case {
+    let agent_options = AgentOptions { rule: Rule::InformationDirected, remaining_steps: 500, ..Default::default() };
+    Case { name: "linear-directed", agent_options, fit_options: parametric(), ..gaussian() }
+}
+
 conformance!(gaussian_rewards, gaussian());
 conformance!(rewards_of_known_scale, known_scale());
 conformance!(yes_or_no, bernoulli());
+conformance!(directed_rule, information_directed());

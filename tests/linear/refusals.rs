@@ -1,9 +1,6 @@
 //! Bad input gets an error that names its cause.
 
-use experior::{
-    Agent, AgentOptions, Covariance, ErrorKind, FitOptions, LinearRewards, LinearSpec, Model, Observation, Prior, Rule,
-    Step,
-};
+use experior::{Agent, Covariance, ErrorKind, FitOptions, LinearRewards, LinearSpec, Model, Observation, Prior, Step};
 
 use crate::population::{ACTIONS, Logs, correlated};
 
@@ -42,8 +39,6 @@ fn what_the_family_does_not_offer_is_refused() {
     let spec = LinearSpec { rewards: LinearRewards::Bernoulli, ..LinearSpec::new(ACTIONS, 2) };
     let prior: Prior = Logs::new(1, &[4; 20], correlated).fit(&spec, &FitOptions::default());
     assert!(prior.linear_standard_errors(&mut [0.0; 2], &mut [0.0; 2]).unwrap_err().message().contains("parametric"));
-    let directed = AgentOptions { rule: Rule::InformationDirected, ..AgentOptions::default() };
-    assert_eq!(Agent::new(&prior, 0, &directed).unwrap_err().kind(), ErrorKind::Unsupported);
 
     let (mut agent, observation) = (Agent::new(&prior, 0, &Default::default()).unwrap(), Observation::new(&[0.0; 8]));
     assert!(

@@ -1,4 +1,4 @@
-//! Weighted points that stand for a standard normal, with exactly its mean and covariance.
+//! Weighted points that stand for a standard normal, with exactly its mean and, if they are enough, covariance.
 //!
 //! They are scrambled Sobol points in opposite pairs. A quarter are spread wider, with weights to match,
 //! because a person's posterior often has one tail longer than its curvature at the mode suggests.
@@ -12,6 +12,9 @@ use crate::math::linalg::{add_outer, cholesky, inner, solve_lower};
 use crate::math::slices::{log_add_exp, softmax};
 use crate::memory::filled;
 
+/// The draws for each dimension at which their covariance is made exact. With fewer, that would throw some of them far
+/// out, and bias the integrals.
+pub(super) const EXACT: usize = 16;
 const WHITENINGS: usize = 12;
 
 #[derive(GetSize)]
@@ -23,13 +26,9 @@ pub(super) struct Draws {
 }
 
 impl Draws {
-    /// The number of draws to use where `wanted` are: a power of two, with enough for each dimension.
-    pub fn count(dimension: usize, wanted: usize) -> usize {
-        wanted.max(8 * dimension).max(BATCH).next_power_of_two()
-    }
-
+    /// At least `wanted` draws: a power of two, with two or more for each dimension.
     pub fn new(dimension: usize, wanted: usize, seed: u32) -> Result<Self> {
-        let count = Self::count(dimension, wanted);
+        let count = wanted.max(2 * dimension).max(BATCH).next_power_of_two();
         let (halves, weights) = half_of_pairs(dimension, count / 2, seed)?;
         let mut points = filled(count / BATCH * dimension, Batch::ZERO)?;
         let mut log_ratios = filled(count / BATCH, Batch::ZERO)?;
@@ -65,6 +64,9 @@ pub(super) fn half_of_pairs(dimension: usize, pairs: usize, seed: u32) -> Result
             *weight = -log_add_exp(3.0_f64.ln(), log_wide_over_narrow);
         }
         softmax(&mut weights);
+        if 2 * pairs < EXACT * dimension {
+            break;
+        }
         factor.fill(0.0);
         points.chunks_exact(dimension).zip(&weights).for_each(|(point, &weight)| add_outer(&mut factor, weight, point));
         cholesky(&mut factor, dimension);
@@ -74,4 +76,22 @@ pub(super) fn half_of_pairs(dimension: usize, pairs: usize, seed: u32) -> Result
         }
     }
     Ok((points, weights))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn few_draws_in_many_dimensions_integrate_a_wider_normal() {
+        for (dimension, count) in [(2, 64), (8, 64), (8, 128), (64, 128), (64, 256), (64, 1024), (128, 512)] {
+            let variance = 1.0 + 0.5 / (dimension as f64).sqrt();
+            let (points, weights) = half_of_pairs(dimension, count / 2, 1).unwrap();
+            let log_ratio =
+                |point| 0.5 * (inner(point, point) * (1.0 - 1.0 / variance) - dimension as f64 * variance.ln());
+            let terms = points.chunks(dimension).zip(weights).map(|(point, weight)| weight * log_ratio(point).exp());
+            let mass: f64 = terms.sum();
+            assert!((mass - 1.0).abs() < 0.15, "{mass} with {count} draws in {dimension} dimensions");
+        }
+    }
 }

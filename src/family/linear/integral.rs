@@ -14,7 +14,7 @@ use super::draws::Draws;
 use super::lanes::{BATCH, Batch, combine, quarters, splat, total};
 use super::panel::Panel;
 use crate::error::Result;
-use crate::fit::normal_mixture::Component;
+use crate::fit::normals::Normal;
 use crate::math::elementary::exp_f32;
 use crate::math::linalg::{
     cholesky, inner, inverse_root, log_determinant, multiply, multiply_matrices, solve, square, transpose,
@@ -64,27 +64,32 @@ impl Integral {
         })
     }
 
-    /// Finds the mode and root by Newton's method, and returns Laplace's estimate of the integral's logarithm.
-    pub fn locate(&mut self, panel: &mut Panel, normal: &Component) -> f64 {
+    /// Finds the mode and root by Newton's method from the present `mode`, and returns Laplace's estimate of the
+    /// integral's logarithm.
+    pub fn locate(&mut self, panel: &mut Panel, normal: Normal) -> f64 {
         let size = self.size;
         let [weights, gradient, slope, step] = parts(&mut self.vectors);
         let [transposed, curvature, product] = parts(&mut self.matrices);
-        transposed.copy_from_slice(&normal.factor);
+        transposed.copy_from_slice(normal.factor);
         transpose(transposed, size);
-        self.mode.fill(0.0);
-        let mut height = panel.log_likelihood(&normal.mean);
+        let mut height_at = |panel: &mut Panel, mode: &[f64]| {
+            weights.copy_from_slice(mode);
+            normal.transform(weights);
+            panel.log_likelihood(weights) - 0.5 * inner(mode, mode)
+        };
+        let mut height = height_at(panel, &self.mode);
         for _ in 0..MAX_NEWTON_STEPS {
             panel.derivatives(gradient, curvature);
-            multiply_matrices(curvature, &normal.factor, product, size);
+            multiply_matrices(curvature, normal.factor, product, size);
             multiply_matrices(transposed, product, curvature, size);
-            curvature.iter_mut().step_by(size + 1).for_each(|diagonal| *diagonal += 1.0);
+            (0..size).for_each(|index| curvature[index * (size + 1)] += 1.0);
             cholesky(curvature, size);
             multiply(transposed, gradient, slope);
-            slope.iter_mut().zip(&self.mode).for_each(|(slope, mode)| *slope -= mode);
+            (0..size).for_each(|index| slope[index] -= self.mode[index]);
             step.copy_from_slice(slope);
             solve(curvature, step);
             let mut promise = inner(slope, step);
-            self.mode.iter_mut().zip(&*step).for_each(|(mode, step)| *mode += step);
+            (0..size).for_each(|index| self.mode[index] += step[index]);
             if promise < LAST_STEP || !promise.is_finite() {
                 height += 0.5 * promise;
                 break;
@@ -92,9 +97,7 @@ impl Integral {
             // Halve the step until it gains a share of what it promises.
             let before = height;
             for _ in 0..60 {
-                weights.copy_from_slice(&self.mode);
-                normal.transform(weights);
-                height = panel.log_likelihood(weights) - 0.5 * inner(&self.mode, &self.mode);
+                height = height_at(panel, &self.mode);
                 if height >= before + 0.1 * promise {
                     break;
                 }
@@ -111,20 +114,20 @@ impl Integral {
     }
 
     /// After [`Self::locate`], weighs the draws and returns the integral's logarithm.
-    pub fn sample(&mut self, panel: &mut Panel, normal: &Component, draws: &Draws) -> f64 {
+    pub fn sample(&mut self, panel: &mut Panel, normal: Normal, draws: &Draws) -> f64 {
         let [transposed, covariance, product] = parts(&mut self.matrices);
         if !self.gradients.is_empty() {
             square(&self.root, covariance, self.size);
             multiply_matrices(product, covariance, &mut self.gain, self.size);
         }
         for (narrow, wide) in
-            parts::<_, 4>(&mut self.narrow).into_iter().zip([&self.root[..], &normal.factor, &*transposed, &self.gain])
+            parts::<_, 4>(&mut self.narrow).into_iter().zip([&self.root[..], normal.factor, &*transposed, &self.gain])
         {
-            for (narrow, &entry) in narrow.iter_mut().zip(wide) {
-                *narrow = if entry.abs() > 1e-15 { entry as f32 } else { 0.0 };
+            for index in 0..narrow.len().min(wide.len()) {
+                narrow[index] = if wide[index].abs() > 1e-15 { wide[index] as f32 } else { 0.0 };
             }
         }
-        vectorised!(simd => weigh(simd, self, panel, &normal.mean, draws)) + panel.baseline() + self.log_volume
+        vectorised!(simd => weigh(simd, self, panel, normal.mean, draws)) + panel.baseline() + self.log_volume
     }
 
     /// After [`Self::sample`], the derivative of its result by one entry of the mean.
@@ -161,9 +164,10 @@ impl Integral {
 }
 
 /// Cuts scratch memory into equal parts.
-pub(super) fn parts<T, const N: usize>(values: &mut [T]) -> [&mut [T]; N] {
-    let mut chunks = values.chunks_exact_mut(values.len() / N);
-    std::array::from_fn(|_| chunks.next().unwrap_or_default())
+#[inline(always)]
+pub(super) fn parts<T, const N: usize>(mut values: &mut [T]) -> [&mut [T]; N] {
+    let len = values.len() / N;
+    std::array::from_fn(|_| values.split_off_mut(..len).unwrap_or_default())
 }
 
 #[simd]
@@ -171,6 +175,9 @@ fn weigh<S: Simd>(simd: S, integral: &mut Integral, panel: &mut Panel, mean: &[f
     let Integral { size, mode, narrow, weights, deviates, gradients, shares, .. } = integral;
     let size = *size;
     let [root, factor, transposed, gain] = parts(narrow);
+    let correlated = (1..size).any(|row| factor[row * size..][..row].iter().any(|&entry| entry != 0.0));
+    // How far from the diagonal the factor has entries.
+    let band = if correlated { size } else { 0 };
     let mut peak = splat(simd, f32::MIN);
     for (batch, share) in shares.iter_mut().enumerate() {
         let span = batch * size..(batch + 1) * size;
@@ -180,12 +187,14 @@ fn weigh<S: Simd>(simd: S, integral: &mut Integral, panel: &mut Panel, mean: &[f
             let deviate = combine(simd, splat(simd, mode[row] as f32), &root[row * (size + 1)..], &points[row..]);
             log_share = quarters!(part => (deviate[part] * -0.5).mul_add(deviate[part], log_share[part]));
             deviates[row].store(deviate);
-            weights[row].store(combine(simd, splat(simd, mean[row] as f32), &factor[row * size..], &deviates[..=row]));
+            let (first, centre) = (row.saturating_sub(band), splat(simd, mean[row] as f32));
+            weights[row].store(combine(simd, centre, &factor[row * size + first..], &deviates[first..row + 1]));
         }
         let gradients = gradients.get_mut(span).unwrap_or_default();
         let log_likelihood = panel.batch_log_likelihood(simd, weights, gradients);
         for row in 0..gradients.len() {
-            let pulled = combine(simd, splat(simd, 0.0), &transposed[row * (size + 1)..], &gradients[row..]);
+            let later = &gradients[row..size.min(row + band + 1)];
+            let pulled = combine(simd, splat(simd, 0.0), &transposed[row * (size + 1)..], later);
             let deviate = deviates[row].load(simd);
             weights[row].store(quarters!(part => deviate[part] - pulled[part]));
         }

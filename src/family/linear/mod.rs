@@ -77,7 +77,7 @@ impl Model for Linear {
     }
 
     fn new_policy(self: Arc<Self>) -> Result<Box<dyn Policy>> {
-        Ok(Box::new(online::LinearPolicy::new(self.spec.features)?))
+        Ok(Box::new(online::LinearPolicy::new(&self.spec)?))
     }
 
     fn memory(&self) -> usize {

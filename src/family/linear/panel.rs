@@ -9,12 +9,12 @@ use fearless_simd_macros::simd;
 use get_size2::GetSize;
 
 use super::lanes::{Batch, Octet, Quarters, combine, quarters, splat};
-use super::units::{options, standardised};
+use super::units::LARGEST;
 use crate::data::{Episode, Observation};
 use crate::error::Result;
-use crate::math::elementary::{exp_f32, ln_f32};
+use crate::math::elementary::{exp_f32, ln, ln_f32};
 use crate::math::simd::vectorised;
-use crate::math::slices::{exp_shifted, load_padded};
+use crate::math::slices::{exp_shifted, load_padded, store_partial};
 use crate::memory::{filled, with_capacity};
 
 #[derive(GetSize)]
@@ -29,6 +29,8 @@ pub(super) struct Panel {
     /// Each row's probability and each choice's loss, at the latest [`Self::log_likelihood`].
     chances: Vec<f64>,
     losses: Vec<f64>,
+    /// The weights of that call, padded.
+    weights: Vec<Octet>,
     /// A number for each row of one choice, under each draw.
     utilities: Vec<Batch>,
 }
@@ -39,10 +41,11 @@ impl Panel {
         Ok(Self {
             features,
             rows: filled(choices * actions * features.div_ceil(8), Octet::default())?,
-            narrow_rows: filled(choices * actions * features, 0.0)?,
+            narrow_rows: filled(choices * actions * features + 8, 0.0)?,
             ends: with_capacity(choices)?,
             chances: filled(choices * actions, 0.0)?,
             losses: filled(choices, 0.0)?,
+            weights: filled(features.div_ceil(8), Octet::default())?,
             utilities: filled(actions, Batch::ZERO)?,
         })
     }
@@ -59,14 +62,25 @@ impl Panel {
 
     fn push(&mut self, observation: &Observation, action: usize, units: &[f64]) {
         #[simd]
-        fn kernel<S: Simd>(_: S, panel: &mut Panel, observation: &Observation, action: usize, units: &[f64]) {
+        fn kernel<S: Simd>(simd: S, panel: &mut Panel, observation: &Observation, action: usize, units: &[f64]) {
             let (features, mut row) = (panel.features, panel.len());
             let chosen = &observation.values[action * features..][..features];
-            for (_, option) in options(observation, features).filter(|&(other, _)| other != action) {
-                let wide = &mut panel.rows[row * features.div_ceil(8)..];
-                for (feature, narrow) in panel.narrow_rows[row * features..][..features].iter_mut().enumerate() {
-                    let value = standardised(option[feature] - chosen[feature], units[feature]);
-                    (wide[feature / 8].0[feature % 8], *narrow) = (value, value as f32);
+            let octets = features.div_ceil(8);
+            for other in 0..observation.values.len() / features {
+                if other == action || !observation.allows(other) {
+                    continue;
+                }
+                let option = &observation.values[other * features..][..features];
+                for octet in 0..octets {
+                    let load = |values: &[f64]| load_padded::<S, f64x8<S>>(simd, &values[8 * octet..], 0.0);
+                    let values = ((load(option) - load(chosen)) * load(units)).max(-LARGEST).min(LARGEST);
+                    panel.rows[row * octets + octet].store(values);
+                    // Past the row's end these are zeros, which the next row overwrites.
+                    let mut narrow = [0.0; 8];
+                    for (lane, narrow) in narrow.iter_mut().enumerate() {
+                        *narrow = values[lane] as f32;
+                    }
+                    panel.narrow_rows[row * features + 8 * octet..][..8].copy_from_slice(&narrow);
                 }
                 row += 1;
             }
@@ -92,32 +106,50 @@ impl Panel {
         #[simd]
         fn kernel<S: Simd>(simd: S, panel: &mut Panel, weights: &[f64]) -> f64 {
             let (octets, len) = (panel.features.div_ceil(8), panel.len());
-            let chances = &mut panel.chances[..len];
-            chances.fill(0.0);
-            for (octet, weights) in weights.chunks(8).enumerate() {
-                let weights: f64x8<S> = load_padded(simd, weights, 0.0);
-                for (utility, row) in chances.iter_mut().zip(panel.rows.chunks_exact(octets)) {
-                    *utility += (row[octet].load(simd) * weights).reduce_sum();
-                }
+            let Panel { rows, ends, chances, losses, weights: padded, .. } = panel;
+            for (octet, padded) in padded.iter_mut().enumerate() {
+                padded.store(load_padded(simd, &weights[8 * octet..], 0.0));
             }
+            // The chosen options' places follow the rows'.
+            let (chances, losses) = (&mut chances[..len + ends.len()], &mut losses[..ends.len()]);
             let mut start = 0;
-            for (&end, peak) in panel.ends.iter().zip(&mut panel.losses) {
-                *peak =
-                    chances[start..end].iter().fold(0.0, |peak, &utility| if utility > peak { utility } else { peak });
-                chances[start..end].iter_mut().for_each(|utility| *utility -= *peak);
-                start = end;
+            for (choice, &end) in ends.iter().enumerate() {
+                let mut peak = 0.0;
+                for row in start..end {
+                    let mut products = rows[row * octets].load(simd) * padded[0].load(simd);
+                    for octet in 1..octets {
+                        products = rows[row * octets + octet].load(simd).mul_add(padded[octet].load(simd), products);
+                    }
+                    chances[row] = products.reduce_sum();
+                    peak = if chances[row] > peak { chances[row] } else { peak };
+                }
+                for utility in &mut chances[start..end] {
+                    *utility -= peak;
+                }
+                (chances[len + choice], losses[choice], start) = (-peak, peak, end);
             }
             exp_shifted(chances, 0.0);
-            let (mut start, mut log_likelihood) = (0, 0.0);
-            for (&end, loss) in panel.ends.iter().zip(&mut panel.losses) {
-                let total = if *loss > 0.0 { (-*loss).exp() } else { 1.0 } + chances[start..end].iter().sum::<f64>();
+            let (chances, totals) = chances.split_at_mut(len);
+            start = 0;
+            for (choice, &end) in ends.iter().enumerate() {
+                let mut total = totals[choice];
+                for power in &chances[start..end] {
+                    total += power;
+                }
                 let reciprocal = 1.0 / total;
-                chances[start..end].iter_mut().for_each(|chance| *chance *= reciprocal);
-                *loss += total.ln();
-                log_likelihood -= *loss;
-                start = end;
+                for power in &mut chances[start..end] {
+                    *power *= reciprocal;
+                }
+                (totals[choice], start) = (total, end);
             }
-            log_likelihood
+            let mut sum = f64x8::splat(simd, 0.0);
+            for first in (0..ends.len().div_ceil(8)).map(|octet| 8 * octet) {
+                let totals: f64x8<S> = load_padded(simd, &totals[first..], 1.0);
+                let loss = ln(totals) + load_padded::<S, f64x8<S>>(simd, &losses[first..], 0.0);
+                store_partial(loss, &mut losses[first..]);
+                sum += loss;
+            }
+            -sum.reduce_sum()
         }
         vectorised!(simd => kernel(simd, self, weights))
     }
@@ -128,7 +160,7 @@ impl Panel {
         fn kernel<S: Simd>(simd: S, panel: &mut Panel, gradient: &mut [f64], curvature: &mut [f64]) {
             let (features, octets, len) = (panel.features, panel.features.div_ceil(8), panel.len());
             let zero = f64x8::splat(simd, 0.0);
-            for (octet, gradient) in gradient.chunks_mut(8).enumerate() {
+            for octet in 0..octets {
                 let (mut start, mut slope) = (0, zero);
                 for (choice, &end) in panel.ends.iter().enumerate() {
                     let mut expected = zero;
@@ -138,23 +170,28 @@ impl Panel {
                     panel.rows[(len + choice) * octets + octet].store(expected);
                     (start, slope) = (end, slope - expected);
                 }
-                gradient.copy_from_slice(&slope.as_slice()[..gradient.len()]);
+                store_partial(slope, &mut gradient[8 * octet..]);
             }
             // A choice's covariance is Σ chance · row · rowᵀ, with its expected row entering at a chance of −1.
             let chances = &mut panel.chances[..len + panel.ends.len()];
             chances[len..].fill(-1.0);
-            for (down, across) in (0..octets).flat_map(|down| (0..=down).map(move |across| (down, across))) {
-                let mut tile = [zero; 8];
-                for (row, &chance) in panel.rows.chunks_exact(octets).zip(&*chances) {
-                    let weighted = row[across].load(simd) * chance;
-                    for (sums, &value) in tile.iter_mut().zip(&row[down].0) {
-                        *sums = weighted.mul_add(value, *sums);
+            for down in 0..octets {
+                for across in 0..down + 1 {
+                    let mut tile = [zero; 8];
+                    for (index, &chance) in chances.iter().enumerate() {
+                        let row = &panel.rows[index * octets..][..octets];
+                        let weighted = row[across].load(simd) * chance;
+                        for (lane, sums) in tile.iter_mut().enumerate() {
+                            *sums = weighted.mul_add(row[down].0[lane], *sums);
+                        }
+                    }
+                    for row in 8 * down..features.min(8 * down + 8) {
+                        store_partial(tile[row % 8], &mut curvature[row * features..][8 * across..features]);
                     }
                 }
-                for (row, sums) in (8 * down..features).zip(tile) {
-                    for (column, &sum) in (8 * across..=row).zip(sums.as_slice()) {
-                        (curvature[row * features + column], curvature[column * features + row]) = (sum, sum);
-                    }
+                for row in 8 * down..features.min(8 * down + 8) {
+                    (0..8 * down)
+                        .for_each(|column| curvature[column * features + row] = curvature[row * features + column]);
                 }
             }
         }
@@ -177,7 +214,7 @@ impl Panel {
         let (features, zero) = (self.features, splat(simd, 0.0));
         let (mut start, mut log_likelihood) = (0, zero);
         gradients.fill(Batch::ZERO);
-        for (&end, &baseline) in self.ends.iter().zip(&self.losses) {
+        for (choice, &end) in self.ends.iter().enumerate() {
             let (rows, utilities) =
                 (&self.narrow_rows[start * features..end * features], &mut self.utilities[..end - start]);
             let mut peak = zero;
@@ -194,8 +231,7 @@ impl Panel {
                 total = quarters!(part => total[part] + power[part]);
                 stored.store(power);
             }
-            log_likelihood =
-                quarters!(part => log_likelihood[part] - (ln_f32(total[part]) + peak[part] - baseline as f32));
+            log_likelihood = quarters!(part => log_likelihood[part] - (ln_f32(total[part]) + peak[part] - self.losses[choice] as f32));
             let factor = quarters!(part => splat(simd, -1.0)[part] / total[part]);
             for (feature, gradient) in gradients.iter_mut().enumerate() {
                 let mut expected = zero;

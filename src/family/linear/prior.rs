@@ -4,20 +4,19 @@ use std::sync::Arc;
 
 use get_size2::GetSize;
 
-use super::draws::Draws;
+use super::draws::{Draws, EXACT};
 use super::spec::MAX_COMPONENTS;
-use super::{Linear, LinearAgent, LinearSpec, NAME, fitting, units};
+use super::{Linear, LinearAgent, LinearSpec, fitting, units};
 use crate::codec::{Decoder, Encoder};
 use crate::data::Demonstrations;
 use crate::error::{ErrorKind, MAX_MAGNITUDE, Result, check_all_finite, check_positive, ensure};
-use crate::family::{self, Agent, AgentOptions, Prior};
+use crate::family::{Agent, AgentOptions, Component, Prior};
 use crate::fit::FitRun;
-use crate::fit::normal_mixture::{Component, NormalMixture};
-use crate::math::linalg::square;
+use crate::fit::normals::{Normal, Normals};
 use crate::math::random::Generator;
 use crate::memory::{collect, filled};
 
-/// The draws with which an agent learns from a choice.
+/// The fewest draws with which an agent learns from a choice.
 const AGENT_DRAWS: usize = 128;
 
 #[derive(GetSize)]
@@ -27,12 +26,12 @@ pub(crate) struct LinearPrior {
     pub(super) beta: f64,
     trust: f64,
     pub(super) units: Vec<f64>,
-    reference: Component,
-    fitted: NormalMixture,
+    reference: Normals,
+    fitted: Normals,
     /// The standard errors of the means, then of the standard deviations; empty unless one normal was fitted.
     errors: Vec<f64>,
     /// All components, with the trust in their weights.
-    pub(super) normals: Vec<Component>,
+    pub(super) normals: Normals,
     pub(super) draws: Draws,
 }
 
@@ -41,22 +40,21 @@ impl LinearPrior {
         model: Arc<Linear>,
         (beta, trust): (f64, f64),
         units: Vec<f64>,
-        (reference, fitted): (Component, NormalMixture),
+        (reference, fitted): (Normals, Normals),
         errors: Vec<f64>,
     ) -> Result<Self> {
-        let weighted =
-            |component: &Component, by: f64| Component { weight: by * component.weight, ..component.clone() };
-        let all = fitted.components.iter().map(|component| weighted(component, trust));
-        let normals =
-            all.chain([weighted(&reference, 1.0 - trust)]).filter(|component| component.weight > 0.0).collect();
-        let draws = Draws::new(units.len(), AGENT_DRAWS, 0)?;
+        let trusted = fitted.iter().map(|normal| Normal { weight: trust * normal.weight, ..normal });
+        let all = trusted.chain([Normal { weight: 1.0 - trust, ..reference.get(0) }]);
+        let mut normals = Normals::collect(units.len(), all.filter(|normal| normal.weight > 0.0))?;
+        normals.normalise();
+        let draws = Draws::new(units.len(), AGENT_DRAWS.max(EXACT * units.len()), 0)?;
         Ok(Self { model, beta, trust, units, reference, fitted, errors, normals, draws })
     }
 
     pub(super) fn reference(model: Arc<Linear>) -> Result<Self> {
         let mut units = filled(model.spec.features, 0.0)?;
         let reference = units::reference(&model.spec, 1.0, &mut units)?;
-        let fitted = NormalMixture { components: vec![reference.clone()] };
+        let fitted = reference.try_clone()?;
         Self::new(model, (1.0, 1.0), units, (reference, fitted), Vec::new())
     }
 
@@ -65,8 +63,8 @@ impl LinearPrior {
         let (beta, trust): (f64, f64) = input.take()?;
         let mut units = filled(features, 0.0)?;
         input.fill("the units", &mut units)?;
-        let reference = NormalMixture::load(input, features, 1)?.components.swap_remove(0);
-        let fitted = NormalMixture::load(input, features, MAX_COMPONENTS)?;
+        let reference = Normals::load(input, features, 1..=1)?;
+        let fitted = Normals::load(input, features, 1..=MAX_COMPONENTS)?;
         let errors = input.take_vec("the standard errors", 2 * features)?;
         let numbers = check_positive("beta", beta).and_then(|()| check_all_finite("errors", &errors));
         numbers.map_err(|error| error.blaming(ErrorKind::InvalidFile))?;
@@ -81,20 +79,19 @@ impl LinearPrior {
     }
 
     /// A fitted normal in the units of the context.
-    fn shown(&self, Component { weight, mean, factor }: &Component) -> Result<family::Component> {
+    fn shown(&self, Normal { weight, mean, factor }: Normal) -> Result<Component> {
         let size = mean.len();
         let to_context = |feature: usize| units::to_context(self.units[feature], self.beta);
         // A fixed weight keeps a trace of variance inside, so that covariances can be inverted.
         let spread = |feature| if self.is_fixed(feature) { 0.0 } else { to_context(feature) };
         let root = collect(factor.iter().enumerate().map(|(index, entry)| entry * spread(index / size)))?;
-        let mut covariance = filled(size * size, 0.0)?;
-        square(&root, &mut covariance, size);
+        let covariance = Normal { weight, mean, factor: &root }.covariance()?;
         let mean = collect(mean.iter().enumerate().map(|(feature, mean)| mean * to_context(feature)))?;
-        Ok(family::Component { weight: *weight, mean, covariance })
+        Ok(Component { weight, mean, covariance })
     }
 
     fn is_fixed(&self, feature: usize) -> bool {
-        self.spec().is_fixed(feature) && self.fitted.components[0].factor != self.reference.factor
+        self.spec().is_fixed(feature) && self.fitted.factor(0) != self.reference.factor(0)
     }
 
     /// The standard errors of the fitted means and standard deviations.
@@ -128,21 +125,19 @@ impl Prior for LinearPrior {
         fitting::score(run, self.spec(), &units, demos, &self.normals)
     }
 
-    fn components(&self) -> Result<Vec<family::Component>> {
-        let mut shown =
-            self.fitted.components.iter().map(|component| self.shown(component)).collect::<Result<Vec<_>>>()?;
+    fn components(&self) -> Result<Vec<Component>> {
+        let mut shown = self.fitted.iter().map(|normal| self.shown(normal)).collect::<Result<Vec<_>>>()?;
         shown.sort_by(|left, right| right.weight.total_cmp(&left.weight));
         Ok(shown)
     }
 
     fn new_agent(self: Arc<Self>, options: &AgentOptions, _: &mut Generator) -> Result<Box<dyn Agent>> {
-        options.require_posterior_sampling(NAME)?;
-        Ok(Box::new(LinearAgent::new(self)?))
+        Ok(Box::new(LinearAgent::new(self, options)?))
     }
 
     fn save(&self, output: &mut Encoder) -> Result<()> {
         output.put(&(self.beta, self.trust, &self.units))?;
-        NormalMixture { components: vec![self.reference.clone()] }.save(output)?;
+        self.reference.save(output)?;
         self.fitted.save(output)?;
         output.put(&self.errors)
     }

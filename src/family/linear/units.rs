@@ -6,13 +6,13 @@
 use super::LinearSpec;
 use crate::data::{Demonstrations, Observation};
 use crate::error::{MAX_MAGNITUDE, Result};
-use crate::fit::normal_mixture::{Component, NormalMixture};
+use crate::fit::normals::Normals;
 use crate::fit::{FitRun, parallel};
 use crate::math::slices::add_scaled;
 use crate::memory::{collect, filled};
 
 /// Standardised features are held within this, so that products of them stay finite in single precision.
-const LARGEST: f64 = 1e9;
+pub(super) const LARGEST: f64 = 1e9;
 /// Under the default reference, the utilities of a step's options have about this standard deviation.
 const REFERENCE_UTILITY: f64 = 6.0;
 
@@ -24,7 +24,7 @@ pub(super) fn standardised(difference: f64, unit: f64) -> f64 {
 
 /// The allowed options, with their features.
 #[inline(always)]
-pub(super) fn options<'a>(observation: &Observation<'a>, features: usize) -> impl Iterator<Item = (usize, &'a [f64])> {
+fn options<'a>(observation: &Observation<'a>, features: usize) -> impl Iterator<Item = (usize, &'a [f64])> {
     observation.values.chunks_exact(features).enumerate().filter(|&(action, _)| observation.allows(action))
 }
 
@@ -64,7 +64,7 @@ pub(super) fn of_demonstrations(run: &FitRun, demos: &Demonstrations, features: 
 }
 
 /// The reference prior, `μ0`, in standard units. Where the spec gives it, units that are still open follow from it.
-pub(super) fn reference(spec: &LinearSpec, beta: f64, units: &mut [f64]) -> Result<Component> {
+pub(super) fn reference(spec: &LinearSpec, beta: f64, units: &mut [f64]) -> Result<Normals> {
     let usual = REFERENCE_UTILITY / (spec.features as f64).sqrt();
     let (mut means, mut deviations) = (filled(spec.features, 0.0)?, filled(spec.features, usual)?);
     for (feature, given) in spec.deviations.iter().enumerate() {
@@ -74,7 +74,7 @@ pub(super) fn reference(spec: &LinearSpec, beta: f64, units: &mut [f64]) -> Resu
         units[feature] = (beta * given / deviations[feature]).clamp(1.0 / MAX_MAGNITUDE, MAX_MAGNITUDE);
         means[feature] = spec.means.get(feature).map_or(0.0, |mean| mean / given * deviations[feature]);
     }
-    Ok(NormalMixture::independent(means, deviations)?.components.swap_remove(0))
+    Normals::independent(&means, deviations)
 }
 
 /// What turns a standard weight into the user's. An open unit counts as 1.

@@ -1,7 +1,5 @@
 //! A mixture's density, a block of contexts at a time, with one vector lane per context.
 
-use std::f64::consts::TAU;
-
 use fearless_simd::f64x8;
 use fearless_simd::prelude::*;
 use fearless_simd_macros::simd;
@@ -10,7 +8,6 @@ use get_size2::GetSize;
 use super::{MAX_COMPONENTS, Normals};
 use crate::error::Result;
 use crate::math::elementary::{exp, ln};
-use crate::math::linalg::log_determinant;
 use crate::math::simd::vectorised;
 use crate::memory;
 
@@ -99,11 +96,8 @@ impl Block {
 
 /// Each component's weighted log-density at its own mean.
 pub(super) fn log_peaks(normals: &Normals) -> [f64; MAX_COMPONENTS] {
-    let len = normals.context_len;
     let mut peaks = [0.0; MAX_COMPONENTS];
-    for (component, (peak, weight)) in peaks.iter_mut().zip(&normals.weights).enumerate() {
-        *peak = weight.ln() - log_determinant(normals.factor(component), len) - 0.5 * len as f64 * TAU.ln();
-    }
+    peaks.iter_mut().zip(normals.iter()).for_each(|(peak, normal)| *peak = normal.log_peak());
     peaks
 }
 

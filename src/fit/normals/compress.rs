@@ -61,14 +61,26 @@ impl Compressor {
 
     /// Fits `normals`, which has room for [`MAX_COMPONENTS`], to contexts whose largest weight is near 1 or whose sum is.
     pub fn compress(&mut self, contexts: &[f64], weights: &[f64], detail: Detail, normals: &mut Normals) {
+        cover(contexts, normals);
+        self.grow(contexts, weights, (detail, MAX_COMPONENTS), normals);
+    }
+
+    /// A fine mixture from a `start` that is already near, which is split only while it has under `most` components.
+    pub fn adapted(&mut self, contexts: &[f64], weights: &[f64], start: &Normals, most: usize) -> Result<Normals> {
+        let mut normals = Normals::new(self.earlier.context_len, MAX_COMPONENTS)?;
+        normals.copy_from(start);
+        self.grow(contexts, weights, (Detail::Fine, most), &mut normals);
+        normals.try_clone()
+    }
+
+    fn grow(&mut self, contexts: &[f64], weights: &[f64], (detail, most): (Detail, usize), normals: &mut Normals) {
         let effective_count = weights.iter().sum::<f64>().powi(2) / dot(weights, weights);
         let (steps, least_gain) = detail.effort();
-        cover(contexts, normals);
         let mut fit = self.refine(contexts, weights, (4, 0.1), normals);
         // Doubling reaches the limit in four rounds; the others serve modes that come to light one by one.
         for _ in 0..8 {
             self.earlier.copy_from(normals);
-            if normals.count() == MAX_COMPONENTS || !self.split_abnormal(contexts, weights, detail, normals) {
+            if normals.count() >= most || !self.split_abnormal(contexts, weights, (detail, most), normals) {
                 break;
             }
             let finer = self.refine(contexts, weights, (steps, 0.1 * least_gain), normals);
@@ -87,7 +99,7 @@ impl Compressor {
         let (steps, least_gain) = Detail::Fine.effort();
         self.compress(contexts, weights, Detail::Fine, &mut normals);
         while normals.count() < count {
-            self.split_abnormal(contexts, weights, Detail::Fine, &mut normals);
+            self.split_abnormal(contexts, weights, (Detail::Fine, MAX_COMPONENTS), &mut normals);
             self.refine(contexts, weights, (steps, 0.1 * least_gain), &mut normals);
         }
         while normals.count() > count {
@@ -98,7 +110,13 @@ impl Compressor {
     }
 
     /// Splits the components that most need it, and tells whether there were any.
-    fn split_abnormal(&mut self, contexts: &[f64], weights: &[f64], detail: Detail, normals: &mut Normals) -> bool {
+    fn split_abnormal(
+        &mut self,
+        contexts: &[f64],
+        weights: &[f64],
+        (detail, most): (Detail, usize),
+        normals: &mut Normals,
+    ) -> bool {
         let count = normals.count();
         self.moments.gather_shape(&mut self.block, normals, contexts, weights);
         let shapes = &self.moments.components[..count];
@@ -106,7 +124,7 @@ impl Compressor {
         ranked.sort_unstable_by(|left, right| right.0.total_cmp(&left.0));
         let significant = ranked.iter().filter(|(abnormality, _)| *abnormality > SIGNIFICANT).count();
         let splits = significant.max(usize::from(detail == Detail::Fine));
-        for &(_, component) in &ranked[..splits.min(MAX_COMPONENTS - count)] {
+        for &(_, component) in &ranked[..splits.min(most - count)] {
             split(normals, component, &shapes[component], &mut self.stretch);
         }
         normals.normalise();

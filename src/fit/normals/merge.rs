@@ -2,7 +2,7 @@
 
 use super::Normals;
 use crate::error::Result;
-use crate::math::linalg::{add_outer, cholesky, log_determinant, square};
+use crate::math::linalg::{add_outer, cholesky, log_determinant};
 use crate::math::slices::add_scaled;
 use crate::memory::{copied, filled};
 
@@ -33,10 +33,9 @@ fn merged(normals: &Normals, [first, second]: [usize; 2]) -> Result<(Vec<f64>, V
     let (mut mean, mut gap) = (copied(normals.mean(first))?, copied(normals.mean(second))?);
     add_scaled(&mut gap, -1.0, &mean);
     add_scaled(&mut mean, share, &gap);
-    let (mut factor, mut covariance) = (filled(len * len, 0.0)?, filled(len * len, 0.0)?);
+    let mut factor = filled(len * len, 0.0)?;
     for (part, share) in [(first, 1.0 - share), (second, share)] {
-        square(normals.factor(part), &mut covariance, len);
-        add_scaled(&mut factor, share, &covariance);
+        add_scaled(&mut factor, share, &normals.get(part).covariance()?);
     }
     add_outer(&mut factor, share * (1.0 - share), &gap);
     cholesky(&mut factor, len);

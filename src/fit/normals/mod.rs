@@ -7,8 +7,11 @@ mod compress;
 mod draw;
 mod merge;
 mod moments;
+mod normal;
 mod polish;
 mod split;
+
+use std::ops::RangeInclusive;
 
 use get_size2::GetSize;
 
@@ -16,6 +19,7 @@ pub(crate) use self::block::Block;
 pub(crate) use self::compress::{Compressor, Detail};
 pub(crate) use self::merge::merge_nearest;
 pub(crate) use self::moments::Moments;
+pub(crate) use self::normal::Normal;
 pub(crate) use self::polish::Sample;
 use crate::codec::{Decoder, Encoder};
 use crate::error::{Result, ensure};
@@ -52,6 +56,24 @@ impl Normals {
         })
     }
 
+    /// One normal with independent values.
+    pub fn independent(mean: &[f64], deviations: impl IntoIterator<Item = f64>) -> Result<Self> {
+        let mut factors = memory::filled(mean.len() * mean.len(), 0.0)?;
+        factors.iter_mut().step_by(mean.len() + 1).zip(deviations).for_each(|(entry, deviation)| *entry = deviation);
+        Ok(Self { context_len: mean.len(), weights: vec![1.0], means: memory::copied(mean)?, factors })
+    }
+
+    /// Copies of some normals over contexts of this length.
+    pub fn collect<'a>(context_len: usize, normals: impl IntoIterator<Item = Normal<'a>>) -> Result<Self> {
+        let mut copies = Self::new(context_len, 0)?;
+        for Normal { weight, mean, factor } in normals {
+            memory::push(&mut copies.weights, weight)?;
+            memory::extend(&mut copies.means, mean)?;
+            memory::extend(&mut copies.factors, factor)?;
+        }
+        copies.try_clone()
+    }
+
     pub fn try_clone(&self) -> Result<Self> {
         let mut clone = Self::new(self.context_len, self.count())?;
         clone.copy_from(self);
@@ -75,6 +97,20 @@ impl Normals {
     pub fn factor(&self, component: usize) -> &[f64] {
         let size = self.context_len * self.context_len;
         &self.factors[component * size..][..size]
+    }
+
+    pub fn get(&self, component: usize) -> Normal<'_> {
+        Normal { weight: self.weights[component], mean: self.mean(component), factor: self.factor(component) }
+    }
+
+    pub fn iter(&self) -> impl ExactSizeIterator<Item = Normal<'_>> {
+        (0..self.count()).map(|component| self.get(component))
+    }
+
+    /// A component's mean and factor.
+    pub fn moments_mut(&mut self, component: usize) -> (&mut [f64], &mut [f64]) {
+        let (len, size) = (self.context_len, self.context_len * self.context_len);
+        (&mut self.means[component * len..][..len], &mut self.factors[component * size..][..size])
     }
 
     /// The number of free parameters.
@@ -126,6 +162,14 @@ impl Normals {
         [&self.weights, &self.means, &self.factors].into_iter().try_for_each(|numbers| output.put(numbers))
     }
 
+    /// Reads a mixture whose number of components must be among `counts`.
+    pub fn load(input: &mut Decoder, context_len: usize, counts: RangeInclusive<usize>) -> Result<Self> {
+        let mut normals = Self::new(context_len, MAX_COMPONENTS)?;
+        normals.restore(input)?;
+        ensure!(counts.contains(&normals.count()), InvalidFile, "a mixture has {} components", normals.count());
+        normals.try_clone()
+    }
+
     /// Reads over a mixture that has room for [`MAX_COMPONENTS`].
     pub fn restore(&mut self, input: &mut Decoder) -> Result<()> {
         let count: usize = input.take()?;
@@ -135,10 +179,12 @@ impl Normals {
         input.fill("a mixture's means", &mut self.means)?;
         input.fill("a mixture's factors", &mut self.factors)?;
         let len = self.context_len;
-        let scales = self.factors.chunks_exact(len).enumerate().map(|(row, entries)| &entries[row % len]);
+        let from_diagonal = || self.factors.chunks_exact(len).enumerate().map(|(row, entries)| &entries[row % len..]);
+        let scales = from_diagonal().map(|entries| &entries[0]);
         ensure!(
             self.means.iter().chain(&self.factors).all(|number| number.abs() <= MAX_PARAMETER)
                 && scales.chain(&self.weights).all(|&number| number >= 1.0 / MAX_PARAMETER)
+                && from_diagonal().flat_map(|entries| &entries[1..]).all(|&entry| entry == 0.0)
                 && (count == 0 || (self.weights.iter().sum::<f64>() - 1.0).abs() < 1e-9),
             InvalidFile,
             "a mixture's parameters are out of range"

@@ -50,7 +50,7 @@ fn write_people(path: &Path, people: u64) -> Result<()> {
     write!(file, "episode,action")?;
     (0..ACTIONS * FEATURES).try_for_each(|index| write!(file, ",obs_{index}"))?;
     for id in 0..people {
-        for choice in population.expert(random, id, 1.0).1 {
+        for choice in population.expert(random, id, 1.0, 10).1 {
             write!(file, "\n{id},{}", choice.action)?;
             // In thousandths, since whole numbers are quick to write.
             choice.values.iter().try_for_each(|value| write!(file, ",{}", (1000.0 * value) as i32))?;

@@ -67,9 +67,8 @@ enum Experiment {
         /// The number of populations.
         #[arg(long, default_value_t = 16)]
         populations: u64,
-        /// The number of tasks from each.
-        #[arg(long, default_value_t = 128)]
-        tasks: u64,
+        #[command(flatten)]
+        tasks: regret::Tasks,
     },
 }
 

@@ -50,13 +50,13 @@ impl Population {
         self.centres[random.random_range(0..self.centres.len())].map(|centre| centre + WITHIN * normal(random))
     }
 
-    /// An expert with ten choices, of rationality `beta`.
-    pub fn expert(&self, random: &mut Pcg64Mcg, id: u64, beta: f64) -> Person {
+    /// An expert of rationality `beta`.
+    pub fn expert(&self, random: &mut Pcg64Mcg, id: u64, beta: f64, choices: usize) -> Person {
         let weights = self.person(random).map(|weight| beta * weight);
         let choose = |_| {
             let offer = options(random);
             Choice { action: softmax(random, offer.utilities(&weights)), ..offer }
         };
-        (id, (0..10).map(choose).collect())
+        (id, (0..choices).map(choose).collect())
     }
 }

@@ -8,8 +8,8 @@ use arrayvec::ArrayVec;
 use super::people::Person;
 use crate::error::Result;
 use crate::family::linear::{LinearSpec, MAX_FEATURES};
-use crate::fit::normal_mixture::{Component, NormalMixture};
-use crate::math::linalg::{cholesky, square};
+use crate::fit::normals::{Normal, Normals};
+use crate::math::linalg::cholesky;
 use crate::math::slices::softmax;
 use crate::memory::{collect, filled};
 
@@ -73,57 +73,50 @@ impl Form {
         fixed.chain((0..self.components).flat_map(of_component))
     }
 
-    pub(super) fn mixture(&self, point: &[f64]) -> Result<NormalMixture> {
+    pub(super) fn mixture(&self, point: &[f64]) -> Result<Normals> {
         let size = self.features();
-        let narrow = NormalMixture::independent(filled(size, 0.0)?, std::iter::repeat(FIXED_DEVIATION))?;
-        let mut components = filled(self.components, narrow.components[0].clone())?;
-        let mut weights = filled(self.components, 0.0)?;
+        let narrow = Normals::independent(&filled(size, 0.0)?, std::iter::repeat(FIXED_DEVIATION))?;
+        let mut normals = Normals::collect(size, std::iter::repeat_n(narrow.get(0), self.components))?;
+        normals.weights.fill(0.0);
         for (parameter, &value) in self.parameters().zip(point) {
             match parameter {
-                Parameter::Fixed { feature } => components.iter_mut().for_each(|each| each.mean[feature] = value),
-                Parameter::Mean { component, feature } => components[component].mean[feature] = value,
-                Parameter::Factor { component, row, column } => {
-                    components[component].factor[row * size + column] = value
+                Parameter::Fixed { feature } => {
+                    (0..self.components).for_each(|component| normals.moments_mut(component).0[feature] = value)
                 }
-                Parameter::LogOdds { component } => weights[component] = value,
+                Parameter::Mean { component, feature } => normals.moments_mut(component).0[feature] = value,
+                Parameter::Factor { component, row, column } => {
+                    normals.moments_mut(component).1[row * size + column] = value
+                }
+                Parameter::LogOdds { component } => normals.weights[component] = value,
             }
         }
-        softmax(&mut weights);
-        components.iter_mut().zip(weights).for_each(|(component, weight)| component.weight = weight);
-        Ok(NormalMixture { components })
+        softmax(&mut normals.weights);
+        Ok(normals)
     }
 
     /// The parameters nearest to a mixture with as many components.
-    pub(super) fn point(&self, mixture: &NormalMixture) -> Result<Vec<f64>> {
-        let (size, mut components) = (self.features(), mixture.components.clone());
-        let mut covariance = filled(size * size, 0.0)?;
-        for component in &mut components {
-            square(&component.factor, &mut covariance, size);
+    pub(super) fn point(&self, normals: &Normals) -> Result<Vec<f64>> {
+        let size = self.features();
+        let mut factors = normals.iter().map(Normal::covariance).collect::<Result<Vec<_>>>()?;
+        for covariance in &mut factors {
             for (index, entry) in covariance.iter_mut().enumerate().filter(|(index, _)| index % (size + 1) != 0) {
                 let free = self.full && !self.fixed.contains(&(index / size)) && !self.fixed.contains(&(index % size));
                 *entry *= f64::from(free);
             }
-            cholesky(&mut covariance, size);
-            component.factor.copy_from_slice(&covariance);
+            cholesky(covariance, size);
         }
         let value = |parameter| match parameter {
-            Parameter::Fixed { feature } => components[0].mean[feature],
-            Parameter::Mean { component, feature } => components[component].mean[feature],
-            Parameter::Factor { component, row, column } => components[component].factor[row * size + column],
-            Parameter::LogOdds { component } => (components[component].weight / components[0].weight).ln(),
+            Parameter::Fixed { feature } => normals.mean(0)[feature],
+            Parameter::Mean { component, feature } => normals.mean(component)[feature],
+            Parameter::Factor { component, row, column } => factors[component][row * size + column],
+            Parameter::LogOdds { component } => (normals.weights[component] / normals.weights[0]).ln(),
         };
         Ok(self.parameters().map(value).collect())
     }
 }
 
 /// Adds `multiple` times the gradient of an integrated person's log-probability, by Fisher's identity.
-pub(super) fn add_score(
-    parameters: &[Parameter],
-    components: &[Component],
-    person: &Person,
-    multiple: f64,
-    sums: &mut [f64],
-) {
+pub(super) fn add_score(parameters: &[Parameter], normals: &Normals, person: &Person, multiple: f64, sums: &mut [f64]) {
     let (shares, integrals) = (&person.shares, &person.integrals);
     let slope = |component: usize, feature| match shares[component] {
         0.0 => 0.0,
@@ -138,7 +131,7 @@ pub(super) fn add_score(
                 Parameter::Factor { component, row, column } => {
                     shares[component] * integrals[component].slope_by_factor(row, column)
                 }
-                Parameter::LogOdds { component } => shares[component] - components[component].weight,
+                Parameter::LogOdds { component } => shares[component] - normals.weights[component],
             };
     }
 }
@@ -154,15 +147,10 @@ pub(super) struct Pull {
 }
 
 impl Pull {
-    pub fn new(
-        parameters: &[Parameter],
-        point: &[f64],
-        components: &[Component],
-        reference: &Component,
-    ) -> Result<Self> {
+    pub fn new(parameters: &[Parameter], point: &[f64], normals: &Normals, reference: Normal) -> Result<Self> {
         let precisions = collect(reference.deviations().map(|deviation| deviation.powi(-2)))?;
-        let count = components.len() as f64;
-        let mut value = components.iter().map(|component| (count * component.weight).ln()).sum();
+        let count = normals.count() as f64;
+        let mut value = normals.weights.iter().map(|weight| (count * weight).ln()).sum();
         let (mut gradient, mut curvature) = (filled(point.len(), 0.0)?, filled(point.len(), 0.0)?);
         for (index, (&parameter, &at)) in parameters.iter().zip(point).enumerate() {
             let spring =
@@ -177,7 +165,7 @@ impl Pull {
                     (term + (at * precision.sqrt()).ln(), slope + 1.0 / at, precision + at.powi(-2))
                 }
                 Parameter::Factor { row, .. } => spring(at, precisions[row]),
-                Parameter::LogOdds { component } => (0.0, 1.0 - count * components[component].weight, 0.5),
+                Parameter::LogOdds { component } => (0.0, 1.0 - count * normals.weights[component], 0.5),
             };
             value += term;
         }

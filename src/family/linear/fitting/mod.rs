@@ -4,6 +4,7 @@ mod estimate;
 mod form;
 mod people;
 mod selection;
+mod split;
 mod tilt;
 
 use std::sync::Arc;
@@ -15,7 +16,7 @@ use super::{Linear, LinearPrior, LinearSpec, units};
 use crate::data::Demonstrations;
 use crate::error::Result;
 use crate::family::Prior;
-use crate::fit::normal_mixture::Component;
+use crate::fit::normals::Normals;
 use crate::fit::{FitReport, FitRun, Method, check_converged};
 
 /// A fit fails if it ends more standard errors than this from the maximum.
@@ -29,16 +30,16 @@ pub(super) fn fit(model: Arc<Linear>, demos: &Demonstrations, run: &FitRun) -> R
     let reference = units::reference(spec, beta, &mut units)?;
 
     let everyone = People::all(spec, &units, demos)?;
-    let chosen = selection::choose(&run.stage(0.02, 0.5), &everyone, &reference)?;
-    let estimate = estimate::finish(&run.stage(0.5, 0.75), &everyone, &reference, chosen)?;
+    let chosen = selection::choose(&run.stage(0.02, 0.5), &everyone, reference.get(0))?;
+    let estimate = estimate::finish(&run.stage(0.5, 0.75), &everyone, reference.get(0), chosen)?;
     check_converged("the mixed logit", estimate.residual, LARGEST_RESIDUAL, estimate.iterations)?;
 
     let mut report = FitReport { iterations: estimate.iterations, residual: estimate.residual, ..FitReport::default() };
     let (mut fitted, mut errors) = (estimate.mixture()?, Vec::new());
     match options.method {
-        Method::MaxEntropy => (fitted, report) = tilt::fit(&run.stage(0.75, 0.9), &everyone, fitted)?,
-        Method::Parametric if fitted.components.len() == 1 => {
-            errors = estimate::standard_errors(&run.stage(0.75, 0.9), &everyone, &reference, &estimate)?;
+        Method::MaxEntropy => (fitted, report) = tilt::fit(&run.stage(0.75, 0.9), &everyone, &fitted)?,
+        Method::Parametric if fitted.count() == 1 => {
+            errors = estimate::standard_errors(&run.stage(0.75, 0.9), &everyone, reference.get(0), &estimate)?;
         }
         Method::Parametric => {}
     }
@@ -54,14 +55,8 @@ pub(super) fn score(
     spec: &LinearSpec,
     units: &[f64],
     demos: &Demonstrations,
-    components: &[Component],
+    normals: &Normals,
 ) -> Result<f64> {
     let people = People::all(spec, units, demos)?;
-    // Scores do not depend on the fit's seed, and share no draws with it.
-    let draws = people.draws(people.affordable_draws(1 << 23, 2048), u32::MAX / 2)?;
-    let parts = people.map(run, &draws, (components.len(), false), |person, output| {
-        people::sums(output, 1)?[0] += person.count * person.integrate(components);
-        Ok(())
-    })?;
-    Ok(parts.iter().map(|part| part[0]).sum())
+    people.log_likelihood(run, normals, people.affordable_draws(1 << 23, 2048))
 }

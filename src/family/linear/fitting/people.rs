@@ -11,13 +11,13 @@ use crate::family::linear::draws::Draws;
 use crate::family::linear::integral::Integral;
 use crate::family::linear::panel::Panel;
 use crate::family::linear::spec::MAX_COMPONENTS;
-use crate::fit::normal_mixture::Component;
+use crate::fit::normals::Normals;
 use crate::fit::{FitRun, parallel};
 use crate::math::slices::softmax;
 use crate::memory::{collect, filled, push};
 
-/// People take turns with this many sets of draws, so that their errors average out.
-const DRAW_SETS: usize = 16;
+/// People take turns with sets of draws, so that their errors average out. This is the draws in all the sets.
+const ALL_DRAWS: usize = 1 << 14;
 /// The choices in one task, unless one person made more.
 const BLOCK_CHOICES: usize = 512;
 /// A component is left out for a person if Laplace's method puts it this far below the best, in log-probability.
@@ -79,8 +79,18 @@ impl<'a> People<'a> {
     }
 
     pub fn draws(&self, count: usize, seed: u32) -> Result<Vec<Draws>> {
-        let sets = 0..DRAW_SETS.min(self.len()) as u32;
+        let sets = 0..(ALL_DRAWS / count).min(self.len()) as u32;
         sets.map(|set| Draws::new(self.spec.features, count, seed.wrapping_add(set))).collect()
+    }
+
+    /// `Σ ln P(τ)` under a mixture. Its draws do not depend on the fit's seed, and share none with it.
+    pub fn log_likelihood(&self, run: &FitRun, normals: &Normals, draws: usize) -> Result<f64> {
+        let draws = self.draws(draws, u32::MAX / 2)?;
+        let parts = self.map(run, (&draws, &mut Vec::new()), (normals.count(), false), |person, output| {
+            sums(output, 1)?[0] += person.count * person.integrate(normals);
+            Ok(())
+        })?;
+        Ok(parts.iter().map(|part| part[0]).sum())
     }
 
     pub fn blocks(&self) -> Result<Vec<Range<usize>>> {
@@ -109,21 +119,40 @@ impl<'a> People<'a> {
     }
 
     /// Visits everyone, and returns what `visit` made of each block's vector, which starts empty.
+    ///
+    /// `modes` carries each person's modes from one pass to the next, which spares most of Newton's steps.
     pub fn map(
         &self,
         run: &FitRun,
-        draws: &[Draws],
+        (draws, modes): (&[Draws], &mut Vec<f64>),
         (components, with_gradients): (usize, bool),
         visit: impl Fn(&mut Person, &mut Vec<f64>) -> Result<()> + Sync,
     ) -> Result<Vec<Vec<f64>>> {
-        parallel::map(run, self.blocks()?.into_iter(), |block| {
-            let integrals = (0..components).map(|_| Integral::new(self.spec.features, &draws[0], with_gradients));
+        let size = self.spec.features;
+        if modes.is_empty() {
+            *modes = filled(self.len() * components * size, 0.0)?;
+        }
+        let mut unassigned = &mut modes[..];
+        let tasks = self.blocks()?.into_iter().map(|block| {
+            let modes = unassigned.split_off_mut(..block.len() * components * size).unwrap_or_default();
+            (block, modes)
+        });
+        parallel::map(run, tasks, |(block, modes)| {
+            let integrals = (0..components).map(|_| Integral::new(size, &draws[0], with_gradients));
             let (panel, integrals) = (self.panel(block.clone())?, integrals.collect::<Result<_>>()?);
             let mut person = Person { count: 0.0, panel, shares: ArrayVec::new(), integrals, draws: &draws[0] };
             let mut output = Vec::new();
-            for member in block {
+            for (member, modes) in block.zip(modes.chunks_exact_mut(components * size)) {
                 (person.count, person.draws) = (self.load(member, &mut person.panel), &draws[member % draws.len()]);
+                for (index, integral) in person.integrals.iter_mut().enumerate() {
+                    integral.mode.copy_from_slice(&modes[index * size..][..size]);
+                }
                 visit(&mut person, &mut output)?;
+                for (index, integral) in person.integrals.iter().enumerate() {
+                    if integral.mode.iter().all(|value| value.is_finite()) {
+                        modes[index * size..][..size].copy_from_slice(&integral.mode);
+                    }
+                }
             }
             Ok(output)
         })
@@ -132,15 +161,15 @@ impl<'a> People<'a> {
 
 impl Person<'_> {
     /// The log-probability of the person's choices under a mixture.
-    pub fn integrate(&mut self, components: &[Component]) -> f64 {
+    pub fn integrate(&mut self, normals: &Normals) -> f64 {
         self.shares.clear();
-        for (component, integral) in components.iter().zip(&mut self.integrals) {
-            self.shares.push(component.weight.ln() + integral.locate(&mut self.panel, component));
+        for (normal, integral) in normals.iter().zip(&mut self.integrals) {
+            self.shares.push(normal.weight.ln() + integral.locate(&mut self.panel, normal));
         }
         let least = self.shares.iter().fold(f64::NEG_INFINITY, |best, &share| best.max(share)) - NEGLIGIBLE;
-        for ((component, integral), share) in components.iter().zip(&mut self.integrals).zip(&mut self.shares) {
+        for ((normal, integral), share) in normals.iter().zip(&mut self.integrals).zip(&mut self.shares) {
             *share = match *share >= least {
-                true => component.weight.ln() + integral.sample(&mut self.panel, component, self.draws),
+                true => normal.weight.ln() + integral.sample(&mut self.panel, normal, self.draws),
                 false => f64::NEG_INFINITY,
             };
         }

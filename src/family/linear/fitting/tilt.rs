@@ -4,28 +4,29 @@ use fearless_simd::prelude::*;
 use fearless_simd_macros::simd;
 use rand::RngExt;
 
-use super::form::FIXED_DEVIATION;
 use super::people::People;
 use crate::error::Result;
-use crate::family::linear::draws::half_of_pairs;
+use crate::family::linear::draws::{EXACT, half_of_pairs};
 use crate::family::linear::lanes::{BATCH, Batch};
 use crate::family::linear::panel::Panel;
 use crate::family::linear::spec::MAX_COMPONENTS;
-use crate::fit::compression::{Atoms, refine};
-use crate::fit::normal_mixture::NormalMixture;
-use crate::fit::{FitReport, FitRun, Likelihoods, Row, max_entropy, parallel};
+use crate::fit::normals::{Compressor, Normals};
+use crate::fit::{FitReport, FitRun, Likelihoods, Regularisation, Row, max_entropy, parallel};
 use crate::math::simd::vectorised;
 use crate::memory::{collect, extend, filled};
 
 /// About this many atoms stand for the parametric prior, or this many for each expert if that is fewer.
 const ATOMS: usize = 8192;
 const ATOMS_PER_EXPERT: usize = 32;
+/// Normals are added only while there are this many atoms for each of their parameters.
+const ATOMS_PER_PARAMETER: usize = 8;
 /// The tilt is fitted to a sample of about this many people.
 const SAMPLED_PEOPLE: usize = 2000;
+const CHECKING_DRAWS: usize = 128;
 
-pub(super) fn fit(run: &FitRun, everyone: &People, base: NormalMixture) -> Result<(NormalMixture, FitReport)> {
-    let (people, size) = (everyone.sample(SAMPLED_PEOPLE)?, base.dimension());
-    let (points, log_weights) = atoms(run, &base, ATOMS.min(ATOMS_PER_EXPERT * people.len()))?;
+pub(super) fn fit(run: &FitRun, everyone: &People, base: &Normals) -> Result<(Normals, FitReport)> {
+    let (people, size) = (everyone.sample(SAMPLED_PEOPLE)?, everyone.spec.features);
+    let (points, log_weights) = atoms(run, base, ATOMS.min(ATOMS_PER_EXPERT * people.len()))?;
     let mut batches = filled(log_weights.len() / BATCH * size, Batch::ZERO)?;
     for (atom, point) in points.chunks_exact(size).enumerate() {
         let coordinates = batches[atom / BATCH * size..].iter_mut();
@@ -45,16 +46,23 @@ pub(super) fn fit(run: &FitRun, everyone: &People, base: NormalMixture) -> Resul
     let tilt = max_entropy::fit(&run.stage(0.3, 0.8), &likelihoods)?;
 
     let weights = collect(tilt.log_weights.iter().map(|log_weight| log_weight.exp()))?;
-    let atoms = Atoms { points: &points, weights: &weights, blur: &filled(size, FIXED_DEVIATION)? };
-    Ok((refine(&run.stage(0.8, 1.0), &atoms, base, 1..=MAX_COMPONENTS)?, tilt.report))
+    let supported = (weights.len() / ATOMS_PER_PARAMETER) as f64 / (base.parameters() / base.count() as f64);
+    let tilted = Compressor::new(size)?.adapted(&points, &weights, base, MAX_COMPONENTS.min(supported as usize))?;
+
+    // An exact tilt can only raise the likelihood. If it falls, the atoms were too few for the dimension.
+    let score = |normals| people.log_likelihood(&run.stage(0.9, 1.0), normals, CHECKING_DRAWS);
+    if run.options.regularisation == Regularisation::FromData && score(&tilted)? < score(base)? {
+        return Ok((base.try_clone()?, FitReport { lambda: 0.0, ..tilt.report }));
+    }
+    Ok((tilted, tilt.report))
 }
 
 /// About `count` points, in whole batches, and their log-weights. They have each component's exact moments.
-fn atoms(run: &FitRun, mixture: &NormalMixture, count: usize) -> Result<(Vec<f64>, Vec<f64>)> {
-    let (size, mut generator) = (mixture.dimension(), run.generator(2));
+fn atoms(run: &FitRun, mixture: &Normals, count: usize) -> Result<(Vec<f64>, Vec<f64>)> {
+    let (size, mut generator) = (mixture.mean(0).len(), run.generator(2));
     let (mut points, mut log_weights) = (Vec::new(), Vec::new());
-    for component in &mixture.components {
-        let share = ((component.weight * count as f64) as usize).max(32 * size).max(512);
+    for component in mixture.iter() {
+        let share = ((component.weight * count as f64) as usize).max(2 * EXACT * size).max(512);
         let (halves, weights) = half_of_pairs(size, share.next_multiple_of(BATCH) / 2, generator.random())?;
         for (half, weight) in halves.chunks_exact(size).zip(weights) {
             for sign in [1.0, -1.0] {

@@ -8,7 +8,7 @@ use crate::family::linear::LinearPrior;
 use crate::family::linear::draws::Draws;
 use crate::family::linear::integral::{Integral, parts};
 use crate::family::linear::panel::Panel;
-use crate::fit::normal_mixture::Component;
+use crate::fit::normals::{Normal, Normals};
 use crate::math::linalg::{
     cholesky, inner, inverse_root, log_determinant, multiply, multiply_matrices, solve, solve_lower, square,
 };
@@ -24,7 +24,7 @@ const NARROW: f64 = 0.1;
 pub(super) struct Beliefs {
     learned: bool,
     /// Their weights stay the prior's; see `log_weights`.
-    pub normals: Vec<Component>,
+    pub normals: Normals,
     pub log_weights: Vec<f64>,
     integral: Integral,
     vectors: Vec<f64>,
@@ -36,8 +36,8 @@ impl Beliefs {
         let size = prior.units.len();
         Ok(Self {
             learned: false,
-            normals: prior.normals.clone(),
-            log_weights: collect(prior.normals.iter().map(|component| component.weight.ln()))?,
+            normals: prior.normals.try_clone()?,
+            log_weights: collect(prior.normals.weights.iter().map(|weight| weight.ln()))?,
             integral: Integral::new(size, &prior.draws, false)?,
             vectors: filled(2 * size, 0.0)?,
             matrices: filled(3 * size * size, 0.0)?,
@@ -48,20 +48,19 @@ impl Beliefs {
         self.learned
     }
 
-    pub fn reset(&mut self, prior: &[Component]) {
+    pub fn reset(&mut self, prior: &Normals) {
         self.learned = false;
-        for ((normal, log_weight), prior) in self.normals.iter_mut().zip(&mut self.log_weights).zip(prior) {
-            normal.mean.copy_from_slice(&prior.mean);
-            normal.factor.copy_from_slice(&prior.factor);
-            *log_weight = prior.weight.ln();
-        }
+        self.normals.copy_from(prior);
+        self.log_weights.iter_mut().zip(&prior.weights).for_each(|(log_weight, weight)| *log_weight = weight.ln());
     }
 
     pub fn learn(&mut self, panel: &mut Panel, draws: &Draws) {
         let ([mean, scratch], [covariance, factor, _]) = (parts(&mut self.vectors), parts(&mut self.matrices));
         let (size, integral) = (mean.len(), &mut self.integral);
-        for (normal, log_weight) in self.normals.iter_mut().zip(&mut self.log_weights) {
+        for (index, log_weight) in self.log_weights.iter_mut().enumerate() {
+            let normal = self.normals.get(index);
             // First the moments of ε, where w = mean + factor · ε.
+            integral.mode.fill(0.0);
             let mut log_evidence = integral.locate(panel, normal);
             if *log_weight < UNLIKELY || is_narrow(panel, normal, scratch) {
                 mean.copy_from_slice(&integral.mode);
@@ -72,39 +71,40 @@ impl Beliefs {
             }
             cholesky(covariance, size);
             normal.transform(mean);
-            multiply_matrices(&normal.factor, covariance, factor, size);
-            replace((normal, log_weight), mean, factor, log_evidence);
+            multiply_matrices(normal.factor, covariance, factor, size);
+            replace(self.normals.moments_mut(index), log_weight, mean, factor, log_evidence);
         }
         self.normalise();
     }
 
     /// Makes each weighted normal `itself^kept · prior^(1 − kept)`.
-    pub fn forget(&mut self, prior: &[Component], kept: f64) {
+    pub fn forget(&mut self, prior: &Normals, kept: f64) {
         let ([mean, scratch], [precision, other, root]) = (parts(&mut self.vectors), parts(&mut self.matrices));
         let size = mean.len();
-        for ((normal, log_weight), prior) in self.normals.iter_mut().zip(&mut self.log_weights).zip(prior) {
-            invert(&normal.factor, root, precision, size);
-            invert(&prior.factor, root, other, size);
+        for (index, log_weight) in self.log_weights.iter_mut().enumerate() {
+            let (normal, prior) = (self.normals.get(index), prior.get(index));
+            invert(normal.factor, root, precision, size);
+            invert(prior.factor, root, other, size);
             other.iter_mut().for_each(|entry| *entry *= 1.0 - kept);
-            scratch.copy_from_slice(&prior.mean);
-            add_scaled(scratch, -1.0, &normal.mean);
+            scratch.copy_from_slice(prior.mean);
+            add_scaled(scratch, -1.0, normal.mean);
             multiply(other, scratch, mean);
             precision.iter_mut().zip(&*other).for_each(|(entry, other)| *entry = kept * *entry + other);
             cholesky(precision, size);
             solve(precision, mean);
-            add_scaled(mean, 1.0, &normal.mean);
+            add_scaled(mean, 1.0, normal.mean);
 
-            let mut log_density = |of: &Component| {
+            let mut log_density = |of: Normal| {
                 scratch.copy_from_slice(mean);
-                add_scaled(scratch, -1.0, &of.mean);
-                solve_lower(&of.factor, scratch);
-                -0.5 * inner(scratch, scratch) - log_determinant(&of.factor, size)
+                add_scaled(scratch, -1.0, of.mean);
+                solve_lower(of.factor, scratch);
+                -0.5 * inner(scratch, scratch) - log_determinant(of.factor, size)
             };
             let log_peak = kept * log_density(normal) + (1.0 - kept) * log_density(prior);
             let change = (1.0 - kept) * (prior.weight.ln() - *log_weight) + log_peak - log_determinant(precision, size);
             invert(precision, root, other, size);
             cholesky(other, size);
-            replace((normal, log_weight), mean, other, change);
+            replace(self.normals.moments_mut(index), log_weight, mean, other, change);
         }
         self.normalise();
     }
@@ -119,7 +119,7 @@ impl Beliefs {
         output.put(&self.learned)?;
         if self.learned {
             output.put(&self.log_weights)?;
-            self.normals.iter().try_for_each(|normal| normal.save_moments(output))?;
+            self.normals.save(output)?;
         }
         Ok(())
     }
@@ -130,7 +130,8 @@ impl Beliefs {
             input.fill("the log-weights", &mut self.log_weights)?;
             let valid = self.log_weights.iter().all(|log_weight| log_weight.abs() <= MAX_MAGNITUDE);
             ensure!(valid, InvalidFile, "a log-weight is not finite");
-            self.normals.iter_mut().try_for_each(|normal| normal.load_moments(input))?;
+            let count = self.normals.count();
+            self.normals = Normals::load(input, self.normals.mean(0).len(), count..=count)?;
         }
         Ok(())
     }
@@ -142,7 +143,7 @@ fn invert(factor: &[f64], root: &mut [f64], inverse: &mut [f64], size: usize) {
     square(root, inverse, size);
 }
 
-fn is_narrow(panel: &Panel, normal: &Component, projected: &mut [f64]) -> bool {
+fn is_narrow(panel: &Panel, normal: Normal, projected: &mut [f64]) -> bool {
     panel.rows().all(|row| {
         projected.fill(0.0);
         for (factor, &value) in normal.factor.chunks_exact(row.len()).zip(row) {
@@ -153,11 +154,11 @@ fn is_narrow(panel: &Panel, normal: &Component, projected: &mut [f64]) -> bool {
 }
 
 /// Takes the new moments and the change in log-weight, unless overflow has spoilt them.
-fn replace((normal, log_weight): (&mut Component, &mut f64), mean: &[f64], factor: &[f64], change: f64) {
+fn replace(old: (&mut [f64], &mut [f64]), log_weight: &mut f64, mean: &[f64], factor: &[f64], change: f64) {
     let finite = mean.iter().chain(factor).chain([&change]).all(|value| value.abs() <= MAX_MAGNITUDE);
     if finite && factor.iter().step_by(mean.len() + 1).all(|&diagonal| diagonal >= 1e-30) {
-        normal.mean.copy_from_slice(mean);
-        normal.factor.copy_from_slice(factor);
+        old.0.copy_from_slice(mean);
+        old.1.copy_from_slice(factor);
         *log_weight += change;
     }
 }

@@ -18,7 +18,7 @@ use get_size2::GetSize;
 use super::rewards::Rewards;
 use crate::error::Result;
 use crate::family::linear::lanes::Octet;
-use crate::fit::normal_mixture::Component;
+use crate::fit::normals::Normal;
 use crate::math::elementary::ln;
 use crate::math::linalg::{
     add_outer, inner, inverse_root, log_determinant, multiply, solve_lower, solve_transposed, square,
@@ -60,19 +60,19 @@ impl Hypotheses {
     }
 
     /// Takes a belief, with `blur² · m·mᵀ` added to its covariance to cover the scales between the lanes'.
-    pub fn believe(&mut self, normal: &Component, log_weight: f64, blur: f64, scratch: &mut [f64]) {
+    pub fn believe(&mut self, normal: Normal, log_weight: f64, blur: f64, scratch: &mut [f64]) {
         let size = self.mean.len();
-        self.mean.copy_from_slice(&normal.mean);
-        inverse_root(&normal.factor, scratch, size);
+        self.mean.copy_from_slice(normal.mean);
+        inverse_root(normal.factor, scratch, size);
         square(scratch, &mut self.precision, size);
         // Sherman and Morrison's formula.
         let solved = &mut scratch[..size];
-        solved.copy_from_slice(&normal.mean);
-        solve_lower(&normal.factor, solved);
+        solved.copy_from_slice(normal.mean);
+        solve_lower(normal.factor, solved);
         let growth = 1.0 + blur * blur * inner(solved, solved);
-        solve_transposed(&normal.factor, solved);
+        solve_transposed(normal.factor, solved);
         add_outer(&mut self.precision, -blur * blur / growth, solved);
-        self.log_scale = log_weight - log_determinant(&normal.factor, size) - 0.5 * growth.ln();
+        self.log_scale = log_weight - log_determinant(normal.factor, size) - 0.5 * growth.ln();
     }
 
     /// Factors the matrices, and returns each lane's log-weight. Without `rewards`, all lanes hold the belief.

@@ -4,6 +4,7 @@
 //! with history. The [`posterior`] is the product of the two, worked out when it is next needed.
 
 mod beliefs;
+mod director;
 mod hypotheses;
 mod policy;
 mod posterior;
@@ -13,11 +14,12 @@ mod rewards;
 use std::sync::Arc;
 
 use beliefs::Beliefs;
+use director::Director;
 use get_size2::GetSize;
 pub(super) use policy::LinearPolicy;
 use posterior::Posterior;
 use prediction::{Chooser, Prediction};
-use rand::SeedableRng;
+use rand::{RngExt, SeedableRng};
 use rewards::Rewards;
 
 use super::panel::Panel;
@@ -26,9 +28,12 @@ use super::{LinearPrior, LinearRewards, units};
 use crate::codec::{Decoder, Encoder};
 use crate::data::{Observation, Step};
 use crate::error::{Result, ensure};
-use crate::family::{Agent, Exactness, Policy, own_policy};
+use crate::family::{Agent, AgentOptions, Exactness, Policy, Rule, own_policy};
 use crate::math::random::Generator;
 use crate::memory::{copied, filled};
+
+/// Under the information-directed rule, action probabilities are the mean over this many policies.
+const DIRECTED_POLICIES: u32 = 128;
 
 #[derive(GetSize)]
 pub(crate) struct LinearAgent {
@@ -41,12 +46,18 @@ pub(crate) struct LinearAgent {
     posterior: Posterior,
     prediction: Prediction,
     panel: Panel,
+    /// Only under the information-directed rule.
+    director: Option<Director>,
+    /// The steps that a task lasts, if known, and those still to come.
+    budget: Option<u32>,
+    steps_left: Option<u32>,
     scratch: Vec<f64>,
 }
 
 impl LinearAgent {
-    pub(super) fn new(prior: Arc<LinearPrior>) -> Result<Self> {
-        let spec = prior.spec();
+    pub(super) fn new(prior: Arc<LinearPrior>, options: &AgentOptions) -> Result<Self> {
+        ensure!(options.user_data.is_none(), InvalidArgument, "user_data applies only to simulator models");
+        let (spec, budget) = (prior.spec(), Some(options.remaining_steps).filter(|&steps| steps > 0));
         Ok(Self {
             units: copied(&prior.units)?,
             beliefs: Beliefs::new(&prior)?,
@@ -54,6 +65,9 @@ impl LinearAgent {
             posterior: Posterior::new(&prior)?,
             prediction: Prediction::new(spec)?,
             panel: Panel::new(spec.actions, spec.features, 1)?,
+            director: (options.rule == Rule::InformationDirected).then(|| Director::new(spec)).transpose()?,
+            budget,
+            steps_left: budget,
             scratch: filled(spec.features, 0.0)?,
             prior,
         })
@@ -68,6 +82,17 @@ impl LinearAgent {
         self.posterior.refresh(&self.beliefs, &self.rewards);
         self.scratch.copy_from_slice(&self.units);
         settle(&mut self.scratch, observation);
+        if let (Chooser::Policy, Some(director)) = (chooser, &mut self.director) {
+            chances.fill(0.0);
+            director.aim(&self.rewards, &self.units, self.steps_left);
+            for _ in 0..DIRECTED_POLICIES {
+                director.draw(generator, &self.posterior);
+                for (action, chance) in director.choose(observation, &self.scratch) {
+                    chances[action] += chance / f64::from(DIRECTED_POLICIES);
+                }
+            }
+            return;
+        }
         let first = (0..chances.len()).find(|&action| observation.allows(action)).unwrap_or(0);
         self.panel.set_choice(observation, first, &self.scratch);
         let mut shares = self.prediction.average(chooser, generator, &self.posterior, &self.panel);
@@ -111,8 +136,14 @@ impl Agent for LinearAgent {
     fn sample_policy(&mut self, generator: &mut Generator, policy: &mut dyn Policy) -> Result<()> {
         let policy = own_policy::<LinearPolicy>(policy)?;
         self.posterior.refresh(&self.beliefs, &self.rewards);
-        self.posterior.draw(generator, &mut self.scratch);
-        policy.set(&self.scratch, &self.units, self.prior.beta);
+        if self.director.is_some() {
+            let director = policy.direct(&self.units, generator.random());
+            director.aim(&self.rewards, &self.units, self.steps_left);
+            director.draw(generator, &self.posterior);
+        } else {
+            self.posterior.draw(generator, &mut self.scratch);
+            policy.set(&self.scratch, &self.units, self.prior.beta);
+        }
         Ok(())
     }
 
@@ -142,6 +173,7 @@ impl Agent for LinearAgent {
             self.posterior.beliefs_changed();
         } else {
             self.learn_reward(step);
+            self.steps_left = self.steps_left.map(|steps| steps.saturating_sub(1));
         }
         Ok(())
     }
@@ -160,6 +192,7 @@ impl Agent for LinearAgent {
         self.units.copy_from_slice(&self.prior.units);
         self.beliefs.reset(&self.prior.normals);
         self.rewards.reset();
+        self.steps_left = self.budget;
         self.posterior.beliefs_changed();
         Ok(())
     }
@@ -186,7 +219,7 @@ impl Agent for LinearAgent {
     }
 
     fn save(&self, output: &mut Encoder) -> Result<()> {
-        output.put(&self.units)?;
+        output.put(&(&self.units, self.steps_left))?;
         self.beliefs.save(output)?;
         self.rewards.save(output)
     }
@@ -194,6 +227,9 @@ impl Agent for LinearAgent {
     fn restore(&mut self, input: &mut Decoder) -> Result<()> {
         input.fill("the units", &mut self.units)?;
         check_units(&self.units)?;
+        self.steps_left = input.take()?;
+        let counted = self.steps_left.is_some() == self.budget.is_some();
+        ensure!(counted && self.steps_left <= self.budget, InvalidFile, "the steps left do not fit the task's length");
         self.beliefs.restore(input)?;
         self.rewards.restore(input)
     }

@@ -1,12 +1,13 @@
-//! One draw of the weights, which picks the option that is worth most.
+//! One draw of the weights, which picks the option that is worth most; or, under the information-directed rule, many.
 
 use get_size2::GetSize;
 
+use super::director::Director;
 use super::tamed;
 use crate::data::Observation;
-use crate::error::Result;
+use crate::error::{Result, ensure};
 use crate::family::Policy;
-use crate::family::linear::units;
+use crate::family::linear::{LinearSpec, units};
 use crate::math::linalg::inner;
 use crate::memory::filled;
 
@@ -18,18 +19,35 @@ pub(crate) struct LinearPolicy {
     beta: f64,
     /// The weights of the features as they are given, for the observation at hand.
     weights: Vec<f64>,
+    director: Director,
+    /// If the director decides, a uniform number that settles its gamble.
+    luck: Option<f64>,
 }
 
 impl LinearPolicy {
-    pub fn new(features: usize) -> Result<Self> {
-        let zeros = || filled(features, 0.0);
-        Ok(Self { standard: zeros()?, units: zeros()?, beta: 1.0, weights: zeros()? })
+    pub fn new(spec: &LinearSpec) -> Result<Self> {
+        let zeros = || filled(spec.features, 0.0);
+        Ok(Self {
+            standard: zeros()?,
+            units: zeros()?,
+            beta: 1.0,
+            weights: zeros()?,
+            director: Director::new(spec)?,
+            luck: None,
+        })
     }
 
     pub(super) fn set(&mut self, standard: &[f64], units: &[f64], beta: f64) {
         self.standard.copy_from_slice(standard);
         self.units.copy_from_slice(units);
-        self.beta = beta;
+        (self.beta, self.luck) = (beta, None);
+    }
+
+    /// Hands decisions to the director, which the caller fills in.
+    pub(super) fn direct(&mut self, units: &[f64], luck: f64) -> &mut Director {
+        self.units.copy_from_slice(units);
+        self.luck = Some(luck);
+        &mut self.director
     }
 }
 
@@ -37,12 +55,17 @@ impl Policy for LinearPolicy {
     fn act(&mut self, observation: &Observation) -> Result<usize> {
         self.weights.copy_from_slice(&self.units);
         super::settle(&mut self.weights, observation);
-        self.weights.iter_mut().zip(&self.standard).for_each(|(weight, standard)| *weight *= standard);
+        if let Some(luck) = self.luck {
+            let [(first, _), (second, chance)] = self.director.choose(observation, &self.weights);
+            return Ok(if luck < chance { second } else { first });
+        }
+        self.weights.iter_mut().enumerate().for_each(|(feature, weight)| *weight *= self.standard[feature]);
         let options = observation.values.chunks_exact(self.weights.len());
         Ok(observation.best_action(options.map(|option| inner(option, &self.weights))))
     }
 
     fn context(&mut self, context: &mut [f64]) -> Result<()> {
+        ensure!(self.luck.is_none(), Unsupported, "the information-directed rule draws no context");
         for ((value, standard), &unit) in context.iter_mut().zip(&self.standard).zip(&self.units) {
             *value = tamed(standard * units::to_context(unit, self.beta));
         }

@@ -15,7 +15,7 @@ use super::rewards::Rewards;
 use crate::error::Result;
 use crate::family::linear::lanes::Octet;
 use crate::family::linear::{LinearPrior, LinearRewards};
-use crate::fit::normal_mixture::Component;
+use crate::fit::normals::Normal;
 use crate::math::linalg::inner;
 use crate::math::random::{Generator, categorical};
 use crate::math::simd::vectorised;
@@ -47,16 +47,16 @@ impl Posterior {
     pub fn new(prior: &LinearPrior) -> Result<Self> {
         let (spec, size) = (prior.spec(), prior.units.len());
         let (least, step) = if spec.rewards == LinearRewards::Gaussian { GAUSSIAN_SIGNALS } else { BERNOULLI_SIGNALS };
-        let ratios = |Component { mean, factor, .. }: &Component| match spec.scale {
+        let ratios = |Normal { mean, factor, .. }| match spec.scale {
             Some(scale) => Octet([(scale / prior.beta / spec.noise.unwrap_or(1.0)).min(1e9); 8]),
             None => {
                 let signal = (inner(mean, mean) + inner(factor, factor)).sqrt();
                 Octet(array::from_fn(|lane| least * step.powi(lane as i32) / signal))
             }
         };
-        let mut hypotheses = with_capacity(prior.normals.len())?;
-        for component in &prior.normals {
-            hypotheses.push(Hypotheses::new(size, ratios(component))?);
+        let mut hypotheses = with_capacity(prior.normals.count())?;
+        for normal in prior.normals.iter() {
+            hypotheses.push(Hypotheses::new(size, ratios(normal))?);
         }
         Ok(Self {
             weights: filled(8 * hypotheses.len(), 0.0)?,
@@ -95,7 +95,7 @@ impl Posterior {
         let blur = rewards.map_or(0.0, |_| self.blur);
         if self.believed != Some(blur) {
             for (index, hypotheses) in self.hypotheses.iter_mut().enumerate() {
-                hypotheses.believe(&beliefs.normals[index], beliefs.log_weights[index], blur, &mut self.scratch);
+                hypotheses.believe(beliefs.normals.get(index), beliefs.log_weights[index], blur, &mut self.scratch);
             }
         }
         vectorised!(simd => kernel(simd, self, rewards));

@@ -76,7 +76,13 @@ fn deviates<S: Simd>(simd: S, generator: &mut Generator) -> Quarters<S> {
 
 /// [`Hypotheses::transform`] for a batch.
 #[simd]
-fn draw<S: Simd>(simd: S, generator: &mut Generator, hypotheses: &Hypotheses, lane: usize, weights: &mut [Batch]) {
+pub(super) fn draw<S: Simd>(
+    simd: S,
+    generator: &mut Generator,
+    hypotheses: &Hypotheses,
+    lane: usize,
+    weights: &mut [Batch],
+) {
     let (size, entry) = (weights.len(), |row, column| hypotheses.entry(lane, row, column));
     let sharpness = hypotheses.sharpness.0[lane];
     let (shared, spread) = (deviates(simd, generator), (hypotheses.sharpness_deviation.0[lane] / sharpness) as f32);

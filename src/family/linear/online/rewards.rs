@@ -75,6 +75,13 @@ impl Rewards {
         if self.level.is_some() { 0.0 } else { self.count.recip() }
     }
 
+    /// The features, in the user's units, about which the sums are taken.
+    pub fn centre(&self, units: &[f64], centre: &mut [f64]) {
+        for (feature, (centre, &unit)) in centre.iter_mut().zip(units).enumerate() {
+            *centre = self.origin[feature] + if unit == 0.0 { 0.0 } else { self.mean_features[feature] / unit };
+        }
+    }
+
     /// Standardises the features of the option taken. One that all options share gets its unit once it moves.
     pub fn standardise(&mut self, taken: &[f64], units: &mut [f64], features: &mut [f64]) {
         if self.count == 0.0 && self.level.is_none() {

@@ -1,0 +1,42 @@
+//! One component of a mixture.
+
+use std::f64::consts::TAU;
+
+use crate::error::Result;
+use crate::math::linalg::{inner, log_determinant, multiply_lower, square};
+use crate::math::slices::add_scaled;
+use crate::memory;
+
+/// A weighted normal, of covariance `factor · factorᵀ`.
+#[derive(Clone, Copy)]
+pub(crate) struct Normal<'a> {
+    pub weight: f64,
+    pub mean: &'a [f64],
+    /// Lower-triangular with a positive diagonal, as in [`crate::math::linalg`].
+    pub factor: &'a [f64],
+}
+
+impl Normal<'_> {
+    /// Turns standard normal numbers into a draw, in place.
+    pub fn transform(self, point: &mut [f64]) {
+        multiply_lower(self.factor, point);
+        add_scaled(point, 1.0, self.mean);
+    }
+
+    /// The logarithm of the weight times the density at the mean.
+    pub(super) fn log_peak(self) -> f64 {
+        let len = self.mean.len();
+        self.weight.ln() - log_determinant(self.factor, len) - 0.5 * len as f64 * TAU.ln()
+    }
+
+    /// The standard deviation of each value.
+    pub fn deviations(self) -> impl ExactSizeIterator<Item = f64> {
+        self.factor.chunks_exact(self.mean.len()).map(|row| inner(row, row).sqrt())
+    }
+
+    pub fn covariance(self) -> Result<Vec<f64>> {
+        let mut covariance = memory::filled(self.factor.len(), 0.0)?;
+        square(self.factor, &mut covariance, self.mean.len());
+        Ok(covariance)
+    }
+}
