@@ -122,8 +122,7 @@ mod tests {
     fn kernels_match_plain_loops_at_every_length() {
         at_every_level(|| {
             for len in 1..70 {
-                let narrow: Vec<f32> = (0..len).map(|index| (index as f32).sin()).collect();
-                let values: Vec<f64> = narrow.iter().map(|&value| value.into()).collect();
+                let values: Vec<f64> = (0..len).map(|index| (index as f64).sin()).collect();
                 let squares: f64 = values.iter().map(|value| value * value).sum();
                 let total: f64 = values.iter().map(|value| value.exp()).sum();
                 assert!((dot(&values, &values) - squares).abs() < 1e-12);
