@@ -39,9 +39,10 @@ pub fn lines(path: &Path, title: &str, axes: [&str; 2], curves: &[Curve]) -> any
     let up = span(points().flat_map(|(_, y)| [y.mean - y.error, y.mean + y.error]).collect());
 
     path.parent().map_or(Ok(()), fs::create_dir_all)?;
-    let area = SVGBackend::new(path, (760, 440)).into_drawing_area();
+    let area = SVGBackend::new(path, (900, 420)).into_drawing_area();
     area.fill(&WHITE)?;
-    let mut chart = ChartBuilder::on(&area)
+    let (panel, legend) = area.split_horizontally(640);
+    let mut chart = ChartBuilder::on(&panel)
         .caption(title, ("sans-serif", 20))
         .margin(16)
         .x_label_area_size(44)
@@ -53,15 +54,12 @@ pub fn lines(path: &Path, title: &str, axes: [&str; 2], curves: &[Curve]) -> any
         .y_label_formatter(&plain)
         .label_style(("sans-serif", 15))
         .draw()?;
-    for (curve, &colour) in curves.iter().zip(COLOURS.iter().cycle()) {
+    for ((curve, &colour), top) in curves.iter().zip(COLOURS.iter().cycle()).zip((56..).step_by(24)) {
         let edge = |side: f64| curve.points.iter().map(move |(x, y)| (*x, y.mean + side * y.error));
         chart.draw_series([Polygon::new(edge(1.0).chain(edge(-1.0).rev()).collect::<Vec<_>>(), colour.mix(0.15))])?;
-        (chart.draw_series(LineSeries::new(edge(0.0), colour.stroke_width(2)))?.label(&curve.label))
-            .legend(move |(x, y)| PathElement::new([(x, y), (x + 18, y)], colour.stroke_width(2)));
+        chart.draw_series(LineSeries::new(edge(0.0), colour.stroke_width(2)))?;
+        legend.draw(&PathElement::new([(0, top + 6), (18, top + 6)], colour.stroke_width(2)))?;
+        legend.draw(&Text::new(&*curve.label, (26, top), ("sans-serif", 15)))?;
     }
-    (chart.configure_series_labels().position(SeriesLabelPosition::UpperLeft))
-        .background_style(WHITE.mix(0.85))
-        .label_font(("sans-serif", 15))
-        .draw()?;
     Ok(area.present()?)
 }

@@ -115,3 +115,11 @@ def test_errors_name_their_cause_and_pickle(call, message, status):
     with pytest.raises(Error, match=message) as raised:
         call()
     assert pickle.loads(pickle.dumps(raised.value)).status == status
+
+
+def test_a_simulators_particles_have_its_moments():
+    task = TASKS["simulator"]()
+    agent = Agent(task.prior(), 0)
+    task.play(agent, 5)
+    contexts, weights = agent.particles()
+    assert weights @ contexts == pytest.approx(agent.context_moments()[0])

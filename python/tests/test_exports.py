@@ -17,7 +17,7 @@ PARAMETERS = {name: re.findall(r"(\w+)(?:,|$)", parameters)[:-1] for name, param
 HANDLES = {"model", "demos", "prior", "agent", "policy"}
 
 # The family on which an export is tried, if not the bandit: the first whose word is in its name.
-FAMILIES = {"candidate": "candidates", "train": "neural", "agent_report": "candidates", "simulator": "simulator"}
+FAMILIES = {"candidate": "candidates", "train": "neural", "agent_report": "candidates", "particle": "simulator"}
 FAMILIES |= dict.fromkeys(["linear", "component", "choice", "act", "update"], "linear")
 # Pointers for which NULL means the default, or an output that is not wanted.
 NULLABLE = {"options", "exact", "fit_prior.demos"} | {

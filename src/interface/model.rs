@@ -1,8 +1,10 @@
 //! The model handle. Each family's file adds its constructor.
 
 use std::fmt;
-use std::hash::{DefaultHasher, Hasher};
+use std::hash::BuildHasher;
 use std::sync::Arc;
+
+use foldhash::quality::FixedState;
 
 use crate::codec::Encoder;
 use crate::data::{Observations, Shape};
@@ -16,16 +18,15 @@ pub struct Model {
     pub(super) shape: Shape,
     /// A hash of the spec, by which handles are matched.
     fingerprint: u64,
+    /// The length of the saved spec.
+    pub(super) spec_len: usize,
 }
 
 impl Model {
     pub(crate) fn new(family: Arc<dyn family::Model>) -> Result<Self> {
-        let mut spec = Encoder::default();
-        spec.put(family.family())?;
-        family.save(&mut spec)?;
-        let mut hasher = DefaultHasher::new();
-        hasher.write(&spec.into_bytes());
-        Ok(Self { shape: family.shape(), fingerprint: hasher.finish(), family })
+        let spec = spec_bytes(&*family)?;
+        let fingerprint = FixedState::default().hash_one((family.family(), &spec));
+        Ok(Self { shape: family.shape(), fingerprint, spec_len: spec.len(), family })
     }
 
     /// The number of discrete actions; 0 where actions are continuous.
@@ -70,6 +71,12 @@ impl Model {
         ensure!(self.context_len() > 0, Unsupported, "the {} family shows no context", self.family.family());
         crate::error::check_len(name, len, self.context_len())
     }
+}
+
+pub(super) fn spec_bytes(family: &dyn family::Model) -> Result<Vec<u8>> {
+    let mut spec = Encoder::default();
+    family.save(&mut spec)?;
+    Ok(spec.into_bytes())
 }
 
 /// Models are equal when their specs are.

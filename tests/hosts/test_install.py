@@ -152,3 +152,9 @@ def test_the_release_library_is_under_3_mb():
 
 def test_the_ros_package_has_the_librarys_version():
     assert f"<version>{experior.__version__}</version>" in (ROOT / "package.xml").read_text()
+
+
+def test_the_cpp_header_wraps_every_export():
+    header, wrapper = ((ROOT / f"include/experior.{suffix}").read_text() for suffix in ("h", "hpp"))
+    exports = set(re.findall(r"^\w.*?(experior_\w+)\(", header, re.M))
+    assert exports <= set(re.findall(r"experior_\w+", wrapper))

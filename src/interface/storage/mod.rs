@@ -6,6 +6,7 @@ mod file;
 use std::path::Path;
 
 use self::envelope::Contents;
+use super::model::spec_bytes;
 use super::{Agent, Model, Prior};
 use crate::codec::{Decoder, Encoder};
 use crate::error::{Result, ensure};
@@ -33,8 +34,8 @@ impl Prior {
     }
 
     fn encode(&self, output: &mut Encoder) -> Result<()> {
-        output.put(self.model.family.family())?;
-        output.put_bytes(&spec_bytes(&self.model)?)?;
+        output.put(&(self.model.family.family(), self.model.spec_len))?;
+        self.model.family.save(output)?;
         output.put(&self.report)?;
         self.family.save(output)
     }
@@ -42,7 +43,7 @@ impl Prior {
     fn decode(input: &mut Decoder, model: Option<&Model>) -> Result<Self> {
         let (family, spec): (&str, &[u8]) = input.take()?;
         let model = if let Some(model) = model {
-            let same = model.family.family() == family && spec_bytes(model)? == spec;
+            let same = model.family.family() == family && spec_bytes(&*model.family)? == spec;
             ensure!(same, ModelMismatch, "the saved model's spec differs from the given one's");
             model.clone()
         } else {
@@ -53,12 +54,6 @@ impl Prior {
         };
         Ok(Self { report: input.take()?, family: model.family.clone().load_prior(input)?, model })
     }
-}
-
-fn spec_bytes(model: &Model) -> Result<Vec<u8>> {
-    let mut spec = Encoder::default();
-    model.family.save(&mut spec)?;
-    Ok(spec.into_bytes())
 }
 
 impl Agent {
