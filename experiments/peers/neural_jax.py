@@ -30,12 +30,12 @@ def time_jax(inputs: int, one_hot: bool, units: int, members: int, batch: int) -
     def observations() -> jax.Array:
         return jax.nn.one_hot(random.integers(inputs, size=batch), inputs) if one_hot else normal(batch, inputs)
 
-    def values(layers, rows):
+    def values(layers: list, rows: jax.Array) -> jax.Array:
         for weights, biases in layers[:-1]:
             rows = jax.nn.relu(rows @ weights + biases)
         return rows @ layers[-1][0] + layers[-1][1]
 
-    def loss(layers, target, own, shared):
+    def loss(layers: list, target: list, own: tuple, shared: tuple) -> jax.Array:
         (priors, next_priors, weights), (seen, actions, rewards, seen_next) = own, shared
         future = (values(target, seen_next) + next_priors).max(axis=1)
         taken = ((values(layers, seen) + priors) * actions).sum(axis=1)
@@ -44,7 +44,7 @@ def time_jax(inputs: int, one_hot: bool, units: int, members: int, batch: int) -
     adam = optax.adam(2e-3)
 
     @partial(jax.jit, donate_argnums=(0, 1))
-    def step(layers, moments, target, own, shared):
+    def step(layers: list, moments: tuple, target: list, own: tuple, shared: tuple) -> tuple:
         gradient = jax.vmap(jax.grad(loss), (0, 0, 0, None))(layers, target, own, shared)
         changes, moments = adam.update(gradient, moments)
         return optax.apply_updates(layers, changes), moments

@@ -44,6 +44,13 @@ fn a_choice_that_a_mask_forced_is_no_preference() {
 }
 
 #[test]
+fn the_least_trust_leaves_probabilities_that_sum_to_one() {
+    let tree = Tree { depth: 2 };
+    let prior = fit(&tree.spec(), &[tree.path(1)], FitOptions { trust: 5e-324, ..FitOptions::default() });
+    assert!((chances(&mut agent(&prior, 0), &tree.root()).iter().sum::<f64>() - 1.0).abs() < 1e-9);
+}
+
+#[test]
 fn paths_that_cross_are_not_spliced() {
     // Both kinds of expert see the same three observations, and one always takes action 0, the other 1.
     let path = |action| (0..3).map(|time| (one_hot(time, 3), action)).collect::<Path>();

@@ -228,6 +228,8 @@ impl Strategies {
         let practice = [FREE, GUIDED].map(|learner| self.practice(learner, prior));
         self.chances.iter_mut().for_each(|chance| *chance *= 1.0 - practice[FREE] - practice[GUIDED]);
         self.chances.iter_mut().zip(practice).for_each(|(chance, practice)| *chance += practice);
+        // A guide is drawn among the types, however little they are trusted.
+        self.chances[FIRST_TYPE..].iter_mut().for_each(|chance| *chance = chance.max(1e-300));
     }
 
     /// The share of episodes that a learner gets however it has done, since it improves only by playing.

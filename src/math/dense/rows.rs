@@ -49,7 +49,6 @@ struct Strip<S, const N: usize> {
     column: usize,
 }
 
-#[expect(clippy::needless_range_loop, reason = "constant indices are what keeps the vectors in registers")]
 impl<S: Simd, const N: usize> Strip<S, N> {
     #[inline(always)]
     fn zeros(self) -> [f32x16<S>; N] {
