@@ -140,6 +140,21 @@ fn with_an_unknown_level_quadrature_agrees_with_rejection() {
 }
 
 #[test]
+fn draws_that_pool_the_untried_arms_agree_with_a_table_for_each() {
+    let mut agent = fitted_agent(&BanditSpec::gaussian(300), &[40, 20, 10], &FitOptions::default());
+    for step in [pull(0, 0.0), pull(7, 1.5), pull(0, 0.4), pull(1, 2.0)] {
+        agent.update(&step).unwrap();
+        let (mut policy, mut frequencies) = (Policy::new(&agent).unwrap(), vec![0.0; 300]);
+        for _ in 0..10_000 {
+            agent.sample_policy(&mut policy).unwrap();
+            frequencies[policy.act(&Observation::default()).unwrap()] += 1e-4;
+        }
+        let grouped = |each: &[f64]| [each[0], each[1], each[2], each[7], each[150..].iter().sum()];
+        assert_close(&grouped(&frequencies), &grouped(&chances(&mut agent)), 0.015);
+    }
+}
+
+#[test]
 fn the_posterior_is_right_after_a_billion_pulls() {
     // A reference prior of these shapes is the uniform one after that many pulls.
     for pulls in [1e3, 1e5, 1e7, 1e9] {

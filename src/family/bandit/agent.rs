@@ -62,17 +62,16 @@ impl BanditAgent {
         if !quadrature.is_possible() {
             return policy.set(Scores::Positions(calibration), |scores| sampler.draw(evidence, generator, scores));
         }
-        if let Some(positions) = sampler.try_draw(evidence, generator) {
+        if Quadrature::favours_rejection(evidence)
+            && let Some(positions) = sampler.try_draw(evidence, generator)
+        {
             let fill = |scores: &mut [f64]| scores.iter_mut().zip(positions).for_each(|(score, drawn)| *score = drawn);
             return policy.set(Scores::Positions(calibration), fill);
         }
-        let mut total = 0.0;
-        quadrature.each(evidence, |grid, weight, level| {
-            total += weight;
-            if generator.random::<f64>() * total <= weight {
-                policy.draw_from(grid, calibration.raised(level), generator);
-            }
-        });
+        let (best, level) = quadrature.draw(evidence, generator);
+        for (arm, belief) in policy.defer(best, calibration.raised(level), generator).iter_mut().enumerate() {
+            *belief = evidence.belief(0, arm, level);
+        }
     }
 
     /// The posterior means and variances, standardised.

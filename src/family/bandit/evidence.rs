@@ -82,6 +82,10 @@ impl Evidence {
         self.weights.len() > 1 && self.prior.model.keeps_arms_independent()
     }
 
+    pub fn was_pulled(&self, arm: usize) -> bool {
+        self.tallies.was_pulled(arm)
+    }
+
     pub fn level(&self, component: usize) -> Level {
         self.tallies.level(self.calibration, &self.prior.components[component].beliefs)
     }

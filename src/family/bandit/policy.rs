@@ -5,7 +5,7 @@ use rand::{Rng, SeedableRng};
 
 use super::Bandit;
 use super::belief::Belief;
-use super::grid::{Grid, Placement};
+use super::grid::{Best, Grid};
 use super::tallies::Calibration;
 use crate::data::Observation;
 use crate::error::{Result, error};
@@ -17,7 +17,7 @@ use crate::memory;
 #[derive(Clone, Copy, GetSize)]
 pub(super) enum Scores {
     /// Nothing yet. Only the best arm was drawn; the rest follow from the seed if a mask or a caller needs them.
-    Pending { placement: Placement, node: f64, seed: u64, calibration: Calibration },
+    Pending { best: Best, seed: u64, calibration: Calibration },
     /// The arms' positions.
     Positions(Calibration),
     /// The arms' standardised means.
@@ -42,10 +42,14 @@ impl BanditPolicy {
 
     #[inline]
     pub fn draw_from(&mut self, grid: &mut Grid, calibration: Calibration, generator: &mut Generator) {
-        let (best, node) = grid.draw(generator);
-        self.beliefs.copy_from_slice(grid.beliefs());
-        self.best = best;
-        self.meaning = Scores::Pending { placement: grid.placement(), node, seed: generator.next_u64(), calibration };
+        self.defer(grid.draw(generator), calibration, generator).copy_from_slice(grid.beliefs());
+    }
+
+    /// Takes a best arm, and returns room for the beliefs from which the others are drawn if need be.
+    #[inline]
+    pub fn defer(&mut self, best: Best, calibration: Calibration, generator: &mut Generator) -> &mut [Belief] {
+        (self.best, self.meaning) = (best.arm, Scores::Pending { best, seed: generator.next_u64(), calibration });
+        &mut self.beliefs
     }
 
     /// Takes the scores that `fill` writes.
@@ -56,9 +60,9 @@ impl BanditPolicy {
 
     /// Draws the other arms below the best, then the best again above them, which frees it from the grid.
     fn complete(&mut self) {
-        let Scores::Pending { placement, node, seed, calibration } = self.meaning else { return };
+        let Scores::Pending { best, seed, calibration } = self.meaning else { return };
         let mut generator = Generator::seed_from_u64(seed);
-        let (limit, mut runner_up) = (placement.position(node), f64::NEG_INFINITY);
+        let (limit, mut runner_up) = (best.position(), f64::NEG_INFINITY);
         for arm in (0..self.scores.len()).filter(|&arm| arm != self.best) {
             self.scores[arm] = self.beliefs[arm].draw_below(&mut generator, limit);
             runner_up = runner_up.max(self.scores[arm]);

@@ -78,6 +78,11 @@ impl BanditPrior {
         }
     }
 
+    /// The weight on an arm's being best.
+    pub(super) fn weight(&self, arm: usize) -> f64 {
+        if let Tilt::BestArm(weights) = &self.tilt { weights[arm] } else { 1.0 }
+    }
+
     /// The tilt's logarithm at sixteen draws, less that of its bound. `scratch` has a row per arm.
     pub(super) fn log_tilts(&self, positions: &[Lanes], scratch: &mut [Lanes]) -> Lanes {
         #[simd]

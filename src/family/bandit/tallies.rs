@@ -104,6 +104,10 @@ impl Tallies {
         self.squares *= kept;
     }
 
+    pub fn was_pulled(&self, arm: usize) -> bool {
+        self.arms[arm].count > 0.0
+    }
+
     fn pulled(&self) -> impl Iterator<Item = Tally> + Clone {
         self.arms.iter().copied().filter(|tally| tally.count > 0.0)
     }
@@ -187,7 +191,7 @@ impl Tallies {
     /// The log-probability of all rewards under independent `priors`, up to a term that they do not affect.
     pub fn log_evidence(&self, calibration: Calibration, priors: &[Belief]) -> f64 {
         if self.units.is_none() {
-            let pulled = priors.iter().enumerate().filter(|&(arm, _)| self.arms[arm].count > 0.0);
+            let pulled = priors.iter().enumerate().filter(|&(arm, _)| self.was_pulled(arm));
             return pulled
                 .map(|(arm, &prior)| {
                     self.posterior(calibration, arm, prior, 0.0).log_normaliser() - prior.log_normaliser()

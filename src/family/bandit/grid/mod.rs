@@ -45,10 +45,26 @@ struct Watch {
     idle: u32,
 }
 
+/// A draw of the best arm, and of where among the nodes it lies.
+#[derive(Clone, Copy, Default, GetSize)]
+pub(super) struct Best {
+    pub arm: usize,
+    placement: Placement,
+    node: f64,
+}
+
+impl Best {
+    pub fn position(self) -> f64 {
+        self.placement.position(self.node)
+    }
+}
+
 #[derive(GetSize)]
 pub(super) struct Grid {
     beliefs: Vec<Belief>,
     weights: Vec<f64>,
+    /// How many like arms the last one stands for, with their weights summed. Only a draw allows for more than 1.
+    pooled: usize,
     nodes: Nodes,
     /// The root is entry 1, the children of `i` are `2i` and `2i + 1`, and the last `K` are the arms.
     tree: Vec<Maximum>,
@@ -66,6 +82,7 @@ impl Grid {
         Ok(Self {
             beliefs: memory::copied(beliefs)?,
             weights: weights.map_or_else(|| memory::filled(beliefs.len(), 1.0), memory::copied)?,
+            pooled: 1,
             nodes: Nodes::new(Placement::default(), beliefs[0]),
             tree: memory::filled(2 * beliefs.len(), Maximum::ZERO)?,
             lane_totals: [0.0; LANES],
@@ -81,6 +98,17 @@ impl Grid {
     pub fn replace_beliefs(&mut self, belief_of: impl Fn(usize) -> Belief) {
         self.beliefs.iter_mut().enumerate().for_each(|(arm, belief)| *belief = belief_of(arm));
         (self.current, self.watch) = (false, None);
+    }
+
+    /// Takes other arms with their weights, no more than there were at first. The last stands for `pooled` like ones.
+    pub fn replace_arms(&mut self, arms: impl Iterator<Item = (Belief, f64)>, pooled: usize) {
+        self.beliefs.clear();
+        self.weights.clear();
+        for (belief, weight) in arms {
+            self.beliefs.push(belief);
+            self.weights.push(weight);
+        }
+        (self.pooled, self.current, self.watch) = (pooled, false, None);
     }
 
     /// Takes an arm's belief after one more reward.
@@ -102,9 +130,8 @@ impl Grid {
         }
     }
 
-    /// Draws the best arm, and the node near which it lies, with a fraction for how near.
     #[inline]
-    pub fn draw(&mut self, generator: &mut Generator) -> (usize, f64) {
+    pub fn draw(&mut self, generator: &mut Generator) -> Best {
         self.keep();
         let root = &self.tree[1].mass;
         let mut target = generator.random::<f64>() * self.total();
@@ -118,12 +145,8 @@ impl Grid {
             let (left, right) = (left.mass[node] * right.below[node], right.mass[node] * left.below[node]);
             entry = 2 * entry + usize::from(generator.random::<f64>() * (left + right) > left);
         }
-        (entry - self.beliefs.len(), node as f64 + generator.random::<f64>() - 0.5)
-    }
-
-    /// Turns the node of a draw into a position.
-    pub fn placement(&self) -> Placement {
-        self.nodes.placement
+        let node = node as f64 + generator.random::<f64>() - 0.5;
+        Best { arm: entry - self.beliefs.len(), placement: self.nodes.placement, node }
     }
 
     /// Makes the tree stand for the beliefs.
@@ -132,7 +155,7 @@ impl Grid {
             return;
         }
         let least_weight = self.weights.iter().copied().fold(1.0, f64::min);
-        self.lay(Placement::around(&self.beliefs, least_weight));
+        self.lay(Placement::around(&self.beliefs, least_weight / self.pooled as f64));
     }
 
     /// Tabulates all arms on the given nodes.
@@ -145,6 +168,13 @@ impl Grid {
                 leaves[arm] = Maximum { below, mass: Curve(leaves[arm - 1].mass.map(|mass| mass * factor)) };
             } else {
                 self.nodes.tabulate(belief, weight, &mut leaves[arm]);
+            }
+        }
+        if self.pooled > 1 {
+            let Maximum { below, mass } = &mut leaves[self.beliefs.len() - 1];
+            for (below, mass) in below.iter_mut().zip(mass.iter_mut()) {
+                let others = below.powi(self.pooled as i32 - 1);
+                (*below, *mass) = if others > 1e-100 { (*below * others, *mass * others) } else { (0.0, 0.0) };
             }
         }
         self.combine_all();
@@ -167,7 +197,7 @@ impl Grid {
         self.prepare();
         let total = self.total();
         let floor = self.tree[1].below.iter().rposition(|&below| below <= 1e-6 * total).unwrap_or(0);
-        let leaves = &self.tree[self.beliefs.len()..];
+        let leaves = &self.tree[self.beliefs.len()..][..self.beliefs.len()];
         let worst = vectorised!(simd => leaves.iter().fold(0.0, |worst, leaf| largest_gap(simd, &leaf.below, floor).max(worst)));
         // Where even a fresh grid leaves an arm unresolved, laying it again at once would not help.
         self.watch =
@@ -325,7 +355,7 @@ mod tests {
             // Among arms that are Beta(a, 1), each is best in proportion to its a.
             let odds = [0, 1, 2].map(|arm| weights[arm] * shapes[arm]);
             let mut counts = [0.0; 3];
-            (0..40_000).for_each(|_| counts[grid.draw(&mut generator).0] += 1.0 / 40_000.0);
+            (0..40_000).for_each(|_| counts[grid.draw(&mut generator).arm] += 1.0 / 40_000.0);
             for ((chance, frequency), odd) in grid.best_chances().zip(counts).zip(odds) {
                 let expected = odd / odds.iter().sum::<f64>();
                 assert!(
