@@ -23,7 +23,7 @@
 // Draw a context from the posterior, and act optimally for it. The default.
 #define EXPERIOR_RULE_POSTERIOR_SAMPLING 0
 
-// Weigh expected regret against information gained. For bandit and candidates models.
+// Weigh expected regret against information gained. For bandit, linear and candidates models.
 #define EXPERIOR_RULE_INFORMATION_DIRECTED 1
 
 // A bandit's rewards are 0 or 1. The default.

@@ -25,7 +25,7 @@ impl Opaque for experior_agent {
 
 /// Draw a context from the posterior, and act optimally for it. The default.
 pub const EXPERIOR_RULE_POSTERIOR_SAMPLING: u32 = 0;
-/// Weigh expected regret against information gained. For bandit and candidates models.
+/// Weigh expected regret against information gained. For bandit, linear and candidates models.
 pub const EXPERIOR_RULE_INFORMATION_DIRECTED: u32 = 1;
 
 /// Options of an agent.
