@@ -87,7 +87,10 @@ impl<const LEN: usize> Arms<LEN> {
         values: *mut f64,
     ) -> i32 {
         let seen = unsafe { *(*observation).values };
-        let row = |context: &[f64; LEN]| std::array::from_fn::<_, ARMS, _>(|arm| value(context, seen, arm));
+        let row = |context: &[f64; LEN]| -> [f64; ARMS] {
+            let at = |arm| value(context, seen, arm);
+            [at(0), at(1), at(2), at(3)]
+        };
         unsafe { each(contexts, count, values.cast(), row) }
     }
 }

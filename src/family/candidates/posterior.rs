@@ -11,9 +11,10 @@ use get_size2::GetSize;
 use crate::codec::{Decoder, Encoder};
 use crate::error::{Result, ensure};
 use crate::family::PosteriorReport;
+use crate::math::elementary::exp;
 use crate::math::random::{Generator, categorical};
 use crate::math::simd::vectorised;
-use crate::math::slices::{dot, exp_shifted, log_sum_exp, max};
+use crate::math::slices::{dot, load_padded, log_sum_exp, max, store_partial};
 use crate::memory::{copied, filled};
 
 /// A draw picks a block of this many candidates, then one of them.
@@ -94,13 +95,6 @@ impl Posterior {
     /// Learns from the log-likelihoods that `score` writes. Fails, changing nothing, if they leave no candidate.
     #[inline]
     pub fn update(&mut self, score: impl FnOnce(&mut [f64])) -> Result<()> {
-        #[simd]
-        fn add_centred<S: Simd>(_: S, terms: &mut [f64], peak: f64, log_weights: &[f64], top: f64) {
-            // Centring first keeps an outlier that all candidates doubt alike from rounding their weights away.
-            for (term, log_weight) in terms.iter_mut().zip(log_weights) {
-                *term = (*term - peak) + (log_weight - top);
-            }
-        }
         score(&mut self.incoming);
         let peak = max(&self.incoming);
         ensure!(
@@ -109,8 +103,7 @@ impl Posterior {
             "the step is impossible in every candidate: check its time, next state, reward and terminated flag, \
              and an expert's choice against the prior's beta"
         );
-        vectorised!(simd => add_centred(simd, &mut self.incoming, peak, &self.log_weights, self.top));
-        let top = max(&self.incoming);
+        let top = vectorised!(simd => add_centred(simd, &mut self.incoming, peak, &self.log_weights, self.top));
         ensure!(
             top > -MAX_SAVED_MAGNITUDE,
             ImpossibleStep,
@@ -152,10 +145,7 @@ impl Posterior {
     #[inline]
     pub fn weights(&mut self) -> (&[f64], f64) {
         if !self.fresh {
-            self.weights.copy_from_slice(&self.log_weights);
-            for (block, sum) in self.weights.chunks_mut(BLOCK).zip(&mut self.block_sums) {
-                *sum = exp_shifted(block, self.top);
-            }
+            vectorised!(simd => exponentiate(simd, self));
             self.fresh = true;
         }
         (&self.weights, self.block_sums.iter().sum())
@@ -203,5 +193,35 @@ impl Posterior {
             "the posterior's log-weights or evidence are out of range"
         );
         Ok(())
+    }
+}
+
+/// Turns log-likelihoods into the next log-weights, and returns the largest.
+#[simd]
+fn add_centred<S: Simd>(simd: S, terms: &mut [f64], peak: f64, log_weights: &[f64], top: f64) -> f64 {
+    let mut largest = S::f64s::splat(simd, f64::NEG_INFINITY);
+    for (terms, log_weights) in terms.chunks_mut(S::f64s::LEN).zip(log_weights.chunks(S::f64s::LEN)) {
+        let [term, log_weight]: [S::f64s; 2] =
+            [load_padded(simd, terms, f64::NEG_INFINITY), load_padded(simd, log_weights, 0.0)];
+        // Centring first keeps an outlier that all candidates doubt alike from rounding their weights away.
+        let sum = (term - peak) + (log_weight - top);
+        store_partial(sum, terms);
+        largest = largest.max(sum);
+    }
+    largest.reduce_max()
+}
+
+/// Computes the weights and their sums by block.
+#[simd]
+fn exponentiate<S: Simd>(simd: S, posterior: &mut Posterior) {
+    let Posterior { log_weights, top, weights, block_sums, .. } = posterior;
+    for ((logs, weights), block_sum) in log_weights.chunks(BLOCK).zip(weights.chunks_mut(BLOCK)).zip(block_sums) {
+        let mut sum = S::f64s::splat(simd, 0.0);
+        for (logs, weights) in logs.chunks(S::f64s::LEN).zip(weights.chunks_mut(S::f64s::LEN)) {
+            let weight = exp(load_padded::<S, S::f64s>(simd, logs, f64::NEG_INFINITY) - *top);
+            store_partial(weight, weights);
+            sum += weight;
+        }
+        *block_sum = sum.reduce_sum();
     }
 }
