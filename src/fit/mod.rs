@@ -8,6 +8,7 @@
 
 mod curvature;
 mod dual;
+mod folds;
 mod likelihoods;
 pub(crate) mod max_entropy;
 pub(crate) mod mixture;

@@ -1,7 +1,10 @@
 //! Estimates the experts' rationality, `β`, by profile likelihood.
 
 use super::FitRun;
+use super::folds::deal;
+use crate::data::{Demonstrations, Episode};
 use crate::error::Result;
+use crate::memory::with_capacity;
 
 /// The ratio between the values tried while bracketing the maximum.
 const RATIO: f64 = 2.0;
@@ -9,6 +12,14 @@ const RATIO: f64 = 2.0;
 const REACH: i32 = 12;
 /// Parabolic steps end once they move `ln β` by less than this.
 const PRECISION: f64 = 0.02;
+
+/// The episodes of every `stride`-th expert, each with its count among them. Part of a large log fixes `β` well enough.
+pub(crate) fn sample(demos: &Demonstrations, stride: usize) -> Result<Vec<(Episode<'_>, f64)>> {
+    let counts = deal(demos.episodes().map(|episode| episode.count()), 0, stride);
+    let mut sample = with_capacity(demos.distinct().min(demos.experts().div_ceil(stride)))?;
+    sample.extend(demos.episodes().zip(counts).filter(|&(_, count)| count > 0.0));
+    Ok(sample)
+}
 
 /// The `β` that maximises `log_likelihood`, which should have one peak, starting from `guess`.
 ///

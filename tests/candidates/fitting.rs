@@ -76,6 +76,19 @@ fn a_thousand_demonstrations_give_back_the_weights_and_beta() {
 }
 
 #[test]
+fn a_large_log_gives_back_beta_and_hides_no_error() {
+    let (mdps, random) = (Mdps::random(6, [8, 3, 50], 0.8, 20), &mut Random::seed_from_u64(21));
+    let beta = |paths: &[Path]| fit(&mdps.model(), paths, FitOptions::default()).report().beta;
+    assert_close(&[beta(&mdps.demonstrate(&[1.0; 6], 4500, 4.0, random)) / 4.0], &[1.0], 0.04);
+
+    let optimal = mdps.demonstrate(&[1.0; 6], 4500, f64::INFINITY, random);
+    assert_eq!(beta(&optimal), f64::INFINITY);
+    for erring in mdps.demonstrate(&[1.0; 6], 3, 0.1, random) {
+        assert!(beta(&[&optimal[..], &[erring]].concat()).is_finite());
+    }
+}
+
+#[test]
 fn transitions_alone_tell_candidates_apart() {
     let mdps = Mdps::random(3, [4, 1, 30], 1.0, 12);
     let paths = mdps.demonstrate(&[0.7, 0.0, 0.3], 1000, 1.0, &mut Random::seed_from_u64(13));

@@ -15,7 +15,7 @@ use foldhash::fast::FixedState;
 use super::Model;
 use super::column::Column;
 use super::gaps::{Expert, Gaps, LANES};
-use crate::data::{Decision, Demonstrations, Episode, Observation};
+use crate::data::{Decision, Episode, Observation};
 use crate::error::{Result, error};
 use crate::fit::{FitRun, parallel};
 use crate::math::simd::vectorised;
@@ -61,19 +61,20 @@ fn index_of<K: Hash + Eq>(seen: &mut HashMap<K, u32, FixedState>, key: K, next: 
 }
 
 impl<'a> Factors<'a> {
-    pub fn new(model: &'a Model, demos: &'a Demonstrations, run: &FitRun) -> Result<Self> {
+    pub fn new(model: &'a Model, episodes: impl ExactSizeIterator<Item = Episode<'a>>, run: &FitRun) -> Result<Self> {
+        let count = episodes.len();
         let mut factors = Self {
             model,
             columns: Vec::new(),
             situations: Vec::new(),
             distinct: 0,
             indices: Vec::new(),
-            episodes: with_capacity(demos.distinct())?,
+            episodes: with_capacity(count)?,
         };
         let mut seen = Seen::default();
-        for (index, episode) in demos.episodes().enumerate() {
+        for (index, episode) in episodes.enumerate() {
             if index % 1024 == 0 {
-                run.progress(index as f64 / demos.distinct() as f64)?;
+                run.progress(index as f64 / count as f64)?;
             }
             factors.add_episode(&mut seen, episode)?;
         }

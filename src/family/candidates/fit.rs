@@ -21,25 +21,25 @@ const SIGNIFICANT_GAIN: f64 = 2.0;
 const PROFILE_ERROR: f64 = 1e-4;
 /// Each `β` starts from the weights of the last, with this share of the reference so that any can grow back.
 const FRESH_SHARE: f64 = 0.02;
+/// `β` is estimated from a sample of at least this many decisions and experts, which fix it to about 1%.
+const ENOUGH_DECISIONS: usize = 1 << 16;
+const ENOUGH_EXPERTS: usize = 1 << 10;
 
 struct Problem<'a> {
     model: &'a Model,
-    demos: &'a Demonstrations,
+    /// Each with the number of experts who gave it.
+    episodes: Vec<(Episode<'a>, f64)>,
     factors: Factors<'a>,
     /// Only for the parametric method.
-    features: Option<Features>,
+    features: Option<&'a Features>,
 }
 
 pub(super) fn fit(model: &Arc<Model>, demos: &Demonstrations, run: &FitRun) -> Result<(Prior, FitReport)> {
     let options = run.options;
     let by_features = options.method == Method::Parametric && !model.spec.features.is_empty();
-    let problem = Problem {
-        model,
-        demos,
-        factors: Factors::new(model, demos, &run.stage(0.0, 0.05))?,
-        features: by_features.then(|| Features::new(&model.spec.features, model.candidates())).transpose()?,
-    };
-    let beta = options.beta.map_or_else(|| problem.estimate_beta(&run.stage(0.05, 0.5)), Ok)?;
+    let features = by_features.then(|| Features::new(&model.spec.features, model.candidates())).transpose()?;
+    let problem = Problem::new(&run.stage(0.0, 0.05), model, rationality::sample(demos, 1)?, features.as_ref())?;
+    let beta = options.beta.map_or_else(|| problem.estimate_beta(&run.stage(0.05, 0.5), demos), Ok)?;
     let likelihoods = problem.likelihoods(&run.stage(0.5, 0.55), beta)?;
     let (log_weights, report) = problem.fit_weights(&run.stage(0.55, 1.0), &likelihoods)?;
     let trusted = (log_weights.iter().zip(&model.log_reference))
@@ -50,12 +50,22 @@ pub(super) fn fit(model: &Arc<Model>, demos: &Demonstrations, run: &FitRun) -> R
     Ok((prior, FitReport { beta, effective_sample_size, ..report }))
 }
 
-impl Problem<'_> {
+impl<'a> Problem<'a> {
+    fn new(
+        run: &FitRun,
+        model: &'a Model,
+        episodes: Vec<(Episode<'a>, f64)>,
+        features: Option<&'a Features>,
+    ) -> Result<Self> {
+        let factors = Factors::new(model, episodes.iter().map(|&(episode, _)| episode), run)?;
+        Ok(Self { model, episodes, factors, features })
+    }
+
     fn fit_weights(&self, run: &FitRun, likelihoods: &Likelihoods) -> Result<(Vec<f64>, FitReport)> {
         if run.options.method == Method::MaxEntropy {
             return max_entropy::fit(run, likelihoods).map(|tilt| (tilt.log_weights, tilt.report));
         }
-        let (weights, iterations, residual) = if let Some(features) = &self.features {
+        let (weights, iterations, residual) = if let Some(features) = self.features {
             let found = features.maximise(run, likelihoods, GRADIENT_GOAL)?;
             found.check_converged()?;
             (found.weights, found.iterations, found.residual)
@@ -67,13 +77,27 @@ impl Problem<'_> {
         Ok((collect(weights.iter().map(|weight| weight.ln()))?, report))
     }
 
-    /// The `β` of the highest profile likelihood, or infinity if optimal experts explain the logs about as well.
-    fn estimate_beta(&self, run: &FitRun) -> Result<f64> {
-        let experts = self.demos.experts() as f64;
+    fn estimate_beta(&self, run: &FitRun, demos: &'a Demonstrations) -> Result<f64> {
+        let decisions: usize = demos.episodes().map(|episode| episode.len()).sum();
+        let stride = (decisions / ENOUGH_DECISIONS).min(demos.distinct() / ENOUGH_EXPERTS);
+        if stride > 1 {
+            let sample =
+                Self::new(&run.stage(0.0, 0.0), self.model, rationality::sample(demos, stride)?, self.features)?;
+            // Only all the experts can show that none of them errs.
+            if let Some(beta) = sample.finite_beta(run)? {
+                return Ok(beta);
+            }
+        }
+        Ok(self.finite_beta(run)?.unwrap_or(f64::INFINITY))
+    }
+
+    /// The `β` of the highest profile likelihood, unless optimal experts explain the logs about as well.
+    fn finite_beta(&self, run: &FitRun) -> Result<Option<f64>> {
+        let experts: f64 = self.episodes.iter().map(|(_, count)| count).sum();
         let within = run.stage(0.0, 0.0);
         let mut start = collect(self.model.log_reference.iter().map(|log_weight| log_weight.exp()))?;
         let mut profile = |likelihoods: Likelihoods| -> Result<f64> {
-            if let Some(features) = &self.features {
+            if let Some(features) = self.features {
                 return Ok(experts * features.maximise(&within, &likelihoods, PROFILE_ERROR)?.mean_log_likelihood);
             }
             let found = mixture::approach(&within, &likelihoods, &start)?;
@@ -91,11 +115,11 @@ impl Problem<'_> {
 
         let is_worse = |value: f64| best - value > SIGNIFICANT_GAIN + PROFILE_ERROR * experts;
         if is_worse(sharpest.1) {
-            return Ok(finite);
+            return Ok(Some(finite));
         }
         let scores = self.factors.scores(&within, f64::INFINITY)?;
         let erring = self.first_impossible(&scores).is_some() || is_worse(profile(self.scale(&within, scores)?)?);
-        Ok(if erring { finite } else { f64::INFINITY })
+        Ok(erring.then_some(finite))
     }
 
     fn likelihoods(&self, run: &FitRun, beta: f64) -> Result<Likelihoods> {
@@ -107,14 +131,14 @@ impl Problem<'_> {
     }
 
     fn scale(&self, run: &FitRun, scores: Scores) -> Result<Likelihoods> {
-        Likelihoods::build(run, copied(&self.model.log_reference)?, self.demos.distinct(), |index, row| {
+        Likelihoods::build(run, copied(&self.model.log_reference)?, self.episodes.len(), |index, row| {
             scores.copy_row(index, row);
-            Ok(self.demos.episode(index).count())
+            Ok(self.episodes[index].1)
         })
     }
 
     fn first_impossible(&self, scores: &Scores) -> Option<Episode<'_>> {
-        (0..self.demos.distinct()).find(|&index| !scores.is_possible(index)).map(|index| self.demos.episode(index))
+        (0..self.episodes.len()).find(|&index| !scores.is_possible(index)).map(|index| self.episodes[index].0)
     }
 
     /// Finds the step that rules out an impossible demonstration's last candidate.

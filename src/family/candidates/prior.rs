@@ -52,7 +52,7 @@ impl Prior {
 
 impl family::Prior for Prior {
     fn score(&self, demos: &Demonstrations, run: &FitRun) -> Result<f64> {
-        let scores = Factors::new(&self.model, demos, run)?.scores(run, self.beta)?;
+        let scores = Factors::new(&self.model, demos.episodes(), run)?.scores(run, self.beta)?;
         let mut row = filled(self.log_weights.len(), 0.0)?;
         let terms = demos.episodes().enumerate().map(|(index, episode)| {
             scores.copy_row(index, &mut row);

@@ -1,6 +1,7 @@
 //! The max-entropy prior over a set of atoms, with `λ` given, or found from `ε` or from the data.
 
 use super::dual::{Dual, GREATEST_LAMBDA, LOOSE_TOLERANCE, PATH_RATIO};
+use super::folds::deal;
 use super::{FitReport, FitRun, Likelihoods, Regularisation, check_converged, mixture};
 use crate::error::{Result, ensure};
 use crate::math::slices::add_scaled;
@@ -129,7 +130,7 @@ fn cross_validate(run: &FitRun, likelihoods: &Likelihoods) -> Result<f64> {
     let used = ((ENOUGH_HELD_OUT * folds as f64 / experts).ceil() as usize).min(folds);
     let mut splits = Vec::new();
     for fold in 0..used {
-        let held_out = held_out_counts(likelihoods, fold, folds)?;
+        let held_out = collect(deal(likelihoods.counts(), fold, folds))?;
         let kept = collect(likelihoods.counts().zip(&held_out).map(|(count, held_out)| count - held_out))?;
         splits.push((Dual::new(run, likelihoods, likelihoods.log_reference(), kept)?, held_out));
     }
@@ -163,17 +164,6 @@ fn cross_validate(run: &FitRun, likelihoods: &Likelihoods) -> Result<f64> {
         }
     }
     Ok(best_lambda)
-}
-
-/// Deals the experts out to the folds in turn, and returns how many of each demonstration `fold` gets.
-fn held_out_counts(likelihoods: &Likelihoods, fold: usize, folds: usize) -> Result<Vec<f64>> {
-    let among_first = |experts: usize| (experts + folds - 1 - fold) / folds;
-    let mut dealt = 0;
-    collect(likelihoods.counts().map(|count| {
-        let before = among_first(dealt);
-        dealt += count as usize;
-        (among_first(dealt) - before) as f64
-    }))
 }
 
 #[cfg(test)]

@@ -5,7 +5,7 @@ use super::super::likelihood::Scorer;
 use super::Fitter;
 use crate::error::Result;
 use crate::fit::normals::{Block, Detail, Normals};
-use crate::fit::{FitRun, Likelihoods, Row, parallel};
+use crate::fit::{FitRun, Likelihoods, Row, parallel, rationality};
 use crate::math::random::Generator;
 use crate::math::slices::{add_scaled, dot, softmax};
 use crate::memory::{collect, extend, filled, with_capacity};
@@ -110,20 +110,18 @@ impl Fitter<'_> {
         Ok(Atoms { contexts, log_volumes, log_reference })
     }
 
-    /// The likelihoods of every `stride`-th distinct demonstration.
+    /// The likelihoods of every `stride`-th expert's demonstration.
     pub fn score(&self, run: &FitRun, atoms: &Atoms, beta: f64, stride: usize) -> Result<Likelihoods> {
-        let Self { host, demos, .. } = *self;
-        let (count, scored) = (atoms.log_volumes.len(), demos.distinct().div_ceil(stride));
-        let blocks = parallel::map(&host.calling(run), parallel::blocks(scored, 8), |block| {
+        let (host, count, sample) = (self.host, atoms.log_volumes.len(), rationality::sample(self.demos, stride)?);
+        let blocks = parallel::map(&host.calling(run), sample.chunks(8), |block| {
             let (mut scorer, mut scores) = (Scorer::new(host, beta, count)?, filled(count, 0.0)?);
-            let row = |index: usize| {
-                let episode = demos.episode(index * stride);
+            let row = |&(episode, experts): &_| {
                 scorer.demonstration(host, &atoms.contexts, episode, &mut scores)?;
-                Row::new(episode.count(), &mut scores)
+                Row::new(experts, &mut scores)
             };
-            block.map(row).collect::<Result<Vec<_>>>()
+            block.iter().map(row).collect::<Result<Vec<_>>>()
         })?;
-        let mut rows = with_capacity(scored)?;
+        let mut rows = with_capacity(sample.len())?;
         rows.extend(blocks.into_iter().flatten());
         Ok(Likelihoods::new(collect(atoms.log_reference.iter().copied())?, rows))
     }

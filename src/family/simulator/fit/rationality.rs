@@ -39,9 +39,7 @@ impl Fitter<'_> {
 
     fn profile(&self, run: &FitRun, atoms: &Atoms, guess: f64, decisions: usize) -> Result<f64> {
         let all: usize = self.demos.episodes().map(|episode| episode.len()).sum();
-        // Leaving out an episode that many experts share would skew the rest.
-        let thinnable = self.demos.experts() < 2 * self.demos.distinct();
-        let stride = if thinnable { (all / decisions).min(self.demos.distinct() / 64).max(1) } else { 1 };
+        let stride = (all / decisions).min(self.demos.distinct() / 64).max(1);
         let (quiet, mut values) = (run.stage(0.0, 0.0), Vec::new());
         let beta = rationality::estimate(run, guess, |beta| {
             let likelihoods = self.score(&quiet, atoms, beta, stride)?;
