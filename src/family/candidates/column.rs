@@ -114,6 +114,15 @@ impl Column {
         }
     }
 
+    #[inline]
+    pub fn copy_to(&self, values: &mut [f64]) {
+        #[simd]
+        fn kernel<S: Simd>(_: S, column: &Column, values: &mut [f64]) {
+            column.visit(0, values, |slot, value| *slot = value);
+        }
+        vectorised!(simd => kernel(simd, self, values));
+    }
+
     /// `sums += term(column)`.
     #[inline]
     pub fn add_term(&self, sums: &mut [f64], term: impl Fn(f64) -> f64) {

@@ -17,14 +17,13 @@ const MAX_SQUARED_SCORE: f64 = 1e250;
 pub(super) fn of_step(model: &Model, step: &Step, beta: f64, terms: &mut [f64], scratch: &mut [f64]) {
     let state = &model.dynamics.states[step.observation.state()];
     let action = &state.moves[step.action];
-    terms.fill(0.0);
     match step.next_observation {
         Some(next) => match action.outcome(next.state()) {
-            Some(outcome) => add_outcome(model, step, outcome, terms),
+            Some(outcome) => score_outcome(model, step, outcome, terms),
             None => terms.fill(f64::NEG_INFINITY),
         },
-        None if step.terminated => add_any_outcome(model, step, &action.outcomes, terms, scratch),
-        None => {}
+        None if step.terminated => score_any_outcome(model, step, &action.outcomes, terms, scratch),
+        None => terms.fill(0.0),
     }
     state.log_goes_on.add_to(terms);
     if step.observation.time == 0 {
@@ -40,8 +39,8 @@ fn tells_of_the_end(model: &Model, step: &Step) -> bool {
     step.observation.time + 1 < model.spec.horizon
 }
 
-fn add_outcome(model: &Model, step: &Step, outcome: &Outcome, terms: &mut [f64]) {
-    outcome.log_probability.add_to(terms);
+fn score_outcome(model: &Model, step: &Step, outcome: &Outcome, terms: &mut [f64]) {
+    outcome.log_probability.copy_to(terms);
     if tells_of_the_end(model, step) {
         let next = &model.dynamics.states[outcome.next_state];
         (if step.terminated { &next.log_ends } else { &next.log_goes_on }).add_to(terms);
@@ -60,16 +59,15 @@ fn add_outcome(model: &Model, step: &Step, outcome: &Outcome, terms: &mut [f64])
     }
 }
 
-/// Sums over the states in which an episode may have ended, starting from `terms` of 0.
-fn add_any_outcome(model: &Model, step: &Step, outcomes: &[Outcome], terms: &mut [f64], scratch: &mut [f64]) {
+/// Sums over the states in which an episode may have ended.
+fn score_any_outcome(model: &Model, step: &Step, outcomes: &[Outcome], terms: &mut [f64], scratch: &mut [f64]) {
     let never_ends =
         |outcome: &Outcome| model.dynamics.states[outcome.next_state].log_ends.as_constant() == Some(f64::NEG_INFINITY);
     let mut endings = outcomes.iter().filter(|outcome| !(tells_of_the_end(model, step) && never_ends(outcome)));
     let Some(first) = endings.next() else { return terms.fill(f64::NEG_INFINITY) };
-    add_outcome(model, step, first, terms);
+    score_outcome(model, step, first, terms);
     for outcome in endings {
-        scratch.fill(0.0);
-        add_outcome(model, step, outcome, scratch);
+        score_outcome(model, step, outcome, scratch);
         vectorised!(simd => log_add(simd, terms, scratch));
     }
 }

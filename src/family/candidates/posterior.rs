@@ -2,7 +2,7 @@
 //!
 //! An update only adds logarithms. The weights, and the evidence that needs their sum, wait until they are asked for.
 
-use std::mem::swap;
+use std::mem::{replace, swap};
 
 use fearless_simd::prelude::*;
 use fearless_simd_macros::simd;
@@ -145,7 +145,7 @@ impl Posterior {
     #[inline]
     pub fn weights(&mut self) -> (&[f64], f64) {
         if !self.fresh {
-            vectorised!(simd => exponentiate(simd, self));
+            vectorised!(simd => exponentiate(simd, &self.log_weights, self.top, &mut self.weights, &mut self.block_sums));
             self.fresh = true;
         }
         (&self.weights, self.block_sums.iter().sum())
@@ -200,12 +200,11 @@ impl Posterior {
 #[simd]
 fn add_centred<S: Simd>(simd: S, terms: &mut [f64], peak: f64, log_weights: &[f64], top: f64) -> f64 {
     let mut largest = S::f64s::splat(simd, f64::NEG_INFINITY);
-    for (terms, log_weights) in terms.chunks_mut(S::f64s::LEN).zip(log_weights.chunks(S::f64s::LEN)) {
-        let [term, log_weight]: [S::f64s; 2] =
-            [load_padded(simd, terms, f64::NEG_INFINITY), load_padded(simd, log_weights, 0.0)];
+    for vector in 0..terms.len().div_ceil(S::f64s::LEN) {
+        let first = vector * S::f64s::LEN;
         // Centring first keeps an outlier that all candidates doubt alike from rounding their weights away.
-        let sum = (term - peak) + (log_weight - top);
-        store_partial(sum, terms);
+        let sum = (load(simd, &terms[first..]) - peak) + (load(simd, &log_weights[first..]) - top);
+        store_partial(sum, &mut terms[first..]);
         largest = largest.max(sum);
     }
     largest.reduce_max()
@@ -213,15 +212,21 @@ fn add_centred<S: Simd>(simd: S, terms: &mut [f64], peak: f64, log_weights: &[f6
 
 /// Computes the weights and their sums by block.
 #[simd]
-fn exponentiate<S: Simd>(simd: S, posterior: &mut Posterior) {
-    let Posterior { log_weights, top, weights, block_sums, .. } = posterior;
-    for ((logs, weights), block_sum) in log_weights.chunks(BLOCK).zip(weights.chunks_mut(BLOCK)).zip(block_sums) {
-        let mut sum = S::f64s::splat(simd, 0.0);
-        for (logs, weights) in logs.chunks(S::f64s::LEN).zip(weights.chunks_mut(S::f64s::LEN)) {
-            let weight = exp(load_padded::<S, S::f64s>(simd, logs, f64::NEG_INFINITY) - *top);
-            store_partial(weight, weights);
-            sum += weight;
+fn exponentiate<S: Simd>(simd: S, log_weights: &[f64], top: f64, weights: &mut [f64], block_sums: &mut [f64]) {
+    let mut sum = S::f64s::splat(simd, 0.0);
+    for vector in 0..weights.len().div_ceil(S::f64s::LEN) {
+        let (first, end) = (vector * S::f64s::LEN, (vector + 1) * S::f64s::LEN);
+        let weight = exp(load(simd, &log_weights[first..]) - top);
+        store_partial(weight, &mut weights[first..]);
+        sum += weight;
+        if end % BLOCK == 0 || end >= weights.len() {
+            block_sums[first / BLOCK] = replace(&mut sum, S::f64s::splat(simd, 0.0)).reduce_sum();
         }
-        *block_sum = sum.reduce_sum();
     }
+}
+
+/// Lanes past the last candidate are impossible.
+#[inline(always)]
+fn load<S: Simd>(simd: S, logs: &[f64]) -> S::f64s {
+    load_padded(simd, logs, f64::NEG_INFINITY)
 }
