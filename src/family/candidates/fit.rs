@@ -21,7 +21,7 @@ const SIGNIFICANT_GAIN: f64 = 2.0;
 const PROFILE_ERROR: f64 = 1e-4;
 /// Each `β` starts from the weights of the last, with this share of the reference so that any can grow back.
 const FRESH_SHARE: f64 = 0.02;
-/// `β` is estimated from a sample of at least this many decisions and experts, which fix it to about 1%.
+/// `β` is estimated from a sample of at least this many decisions and experts, which fix it to a few percent.
 const ENOUGH_DECISIONS: usize = 1 << 16;
 const ENOUGH_EXPERTS: usize = 1 << 10;
 
