@@ -230,3 +230,26 @@ fn exponentiate<S: Simd>(simd: S, log_weights: &[f64], top: f64, weights: &mut [
 fn load<S: Simd>(simd: S, logs: &[f64]) -> S::f64s {
     load_padded(simd, logs, f64::NEG_INFINITY)
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::math::simd::at_every_level;
+
+    #[test]
+    fn an_update_multiplies_the_weights_at_every_length() {
+        at_every_level(|| {
+            for len in [1, 7, 64, 65, 131] {
+                let mut posterior = Posterior::new(&vec![-3.0; len]).unwrap();
+                let likelihoods = (1..=len).map(|rank| rank as f64);
+                let logs: Vec<f64> = likelihoods.clone().map(f64::ln).collect();
+                posterior.update(|terms| terms.copy_from_slice(&logs)).unwrap();
+                let (weights, total) = posterior.weights();
+                assert!((total - (len + 1) as f64 / 2.0).abs() < 1e-12);
+                assert!(
+                    weights.iter().zip(likelihoods).all(|(weight, rank)| (weight * len as f64 - rank).abs() < 1e-12)
+                );
+            }
+        });
+    }
+}
