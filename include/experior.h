@@ -219,7 +219,7 @@ typedef struct experior_candidates_spec {
     // The length of `rewards`.
     size_t rewards_len;
     // The standard deviation of Gaussian rewards. Default: rewards are Bernoulli, 0 or 1.
-    double reward_deviation;
+    double noise;
     // The probability of starting in each state: one row for all candidates, or a row for each.
     // Default: an episode's first state says nothing about the candidate.
     const double *starts;
@@ -814,7 +814,7 @@ experior_status experior_model_particle_count(const struct experior_model *model
                                               struct experior_error *error);
 
 // Copies out all of a simulator agent's particles, one context after another, and their weights, which sum to 1.
-experior_status experior_agent_simulator_particles(struct experior_agent *agent,
+experior_status experior_agent_particles(struct experior_agent *agent,
                                                    double *contexts,
                                                    size_t contexts_len,
                                                    double *weights,

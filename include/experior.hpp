@@ -602,7 +602,7 @@ public:
         return call(experior_agent_choice_probabilities, &seen, probabilities.data(), probabilities.size());
     }
     Result<> simulator_particles(Span<double> contexts, Span<double> weights) {
-        return call(experior_agent_simulator_particles, contexts.data(), contexts.size(), weights.data(),
+        return call(experior_agent_particles, contexts.data(), contexts.size(), weights.data(),
                     weights.size());
     }
 };

@@ -43,7 +43,7 @@ fn workload(criterion: &mut Criterion, name: &str, mdps: Mdps, experts: usize) -
             probabilities_len: given.probabilities.len(),
             rewards: given.rewards.as_ptr(),
             rewards_len: given.rewards.len(),
-            reward_deviation: given.reward_deviation.unwrap_or(0.0),
+            noise: given.noise.unwrap_or(0.0),
             starts: given.starts.as_ptr(),
             starts_len: given.starts.len(),
             ..defaults()
@@ -64,7 +64,7 @@ fn workload(criterion: &mut Criterion, name: &str, mdps: Mdps, experts: usize) -
 fn main() {
     let mut criterion = support::criterion();
     let random = |candidates, sizes| Mdps::random(candidates, sizes, 0.6, 0);
-    let gaussian = |mdps| Mdps { reward_deviation: Some(1.0), ..mdps };
+    let gaussian = |mdps| Mdps { noise: Some(1.0), ..mdps };
     // With a horizon of 1, every step is a sample, an act and an update.
     for (name, mdps, experts, rule) in [
         ("10", random(10, [20, 4, 20]), 100, EXPERIOR_RULE_POSTERIOR_SAMPLING),

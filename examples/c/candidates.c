@@ -33,7 +33,7 @@ static experior_model *make_model(void) {
     experior_candidates_spec spec = {
         .size = sizeof spec, .candidates = DOORS, .states = STATES, .actions = ACTIONS, .horizon = HORIZON,
         .transitions = transitions[0], .transitions_len = 4 * COUNT,
-        .rewards = rewards, .rewards_len = COUNT, .reward_deviation = 0.1,
+        .rewards = rewards, .rewards_len = COUNT, .noise = 0.1,
         .terminals = terminals, .terminals_len = STATES,
     };
     experior_model *model;

@@ -180,7 +180,7 @@ class Agent(Stored):
         """A simulator agent's contexts, one to a row, and their weights."""
         count = query(lib.experior_model_particle_count, "size_t", self.model._handle)
         contexts, weights = np.empty((count, self.model.shape.context_len)), np.empty(count)
-        self._call(lib.experior_agent_simulator_particles, *buffer(contexts), *buffer(weights))
+        self._call(lib.experior_agent_particles, *buffer(contexts), *buffer(weights))
         return contexts, weights
 
     def report(self) -> PosteriorReport:

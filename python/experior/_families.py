@@ -70,14 +70,14 @@ def candidates(
     transitions: ArrayLike,
     rewards: ArrayLike,
     probabilities: ArrayLike | None = None,
-    reward_deviation: float | None = None,
+    noise: float | None = None,
     starts: ArrayLike | None = None,
     terminals: ArrayLike | None = None,
     reference_weights: ArrayLike | None = None,
     features: ArrayLike | None = None,
 ) -> Model:
     """One of some given MDPs. `transitions` has rows of candidate, state, action and next state."""
-    positive(reward_deviation=reward_deviation)
+    positive(noise=noise)
     return _model("candidates", locals())
 
 

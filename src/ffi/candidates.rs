@@ -41,7 +41,7 @@ pub struct experior_candidates_spec {
     /// The length of `rewards`.
     pub rewards_len: usize,
     /// The standard deviation of Gaussian rewards. Default: rewards are Bernoulli, 0 or 1.
-    pub reward_deviation: f64,
+    pub noise: f64,
     /// The probability of starting in each state: one row for all candidates, or a row for each.
     /// Default: an episode's first state says nothing about the candidate.
     pub starts: *const f64,
@@ -84,7 +84,7 @@ pub unsafe extern "C" fn experior_model_candidates(
             transitions: array(raw.transitions, len, "transitions")?.as_chunks().0,
             probabilities: array(raw.probabilities, raw.probabilities_len, "probabilities")?,
             rewards: array(raw.rewards, raw.rewards_len, "rewards")?,
-            reward_deviation: given(raw.reward_deviation),
+            noise: given(raw.noise),
             starts: array(raw.starts, raw.starts_len, "starts")?,
             terminals: array(raw.terminals, raw.terminals_len, "terminals")?,
             reference_weights: array(raw.reference_weights, raw.reference_weights_len, "reference_weights")?,

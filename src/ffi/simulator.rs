@@ -163,7 +163,7 @@ pub unsafe extern "C" fn experior_model_particle_count(
 
 /// Copies out all of a simulator agent's particles, one context after another, and their weights, which sum to 1.
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn experior_agent_simulator_particles(
+pub unsafe extern "C" fn experior_agent_particles(
     agent: *mut experior_agent,
     contexts: *mut f64,
     contexts_len: usize,

@@ -32,7 +32,7 @@ pub struct CandidatesSpec<'a> {
     /// Each transition's mean reward.
     pub rewards: &'a [f64],
     /// The standard deviation of Gaussian rewards. With `None`, rewards are Bernoulli: 0 or 1.
-    pub reward_deviation: Option<f64>,
+    pub noise: Option<f64>,
     /// The probability of starting in each state: one row for all candidates, or a row for each.
     /// If empty, an episode's first state says nothing about the candidate.
     pub starts: &'a [f64],
@@ -68,7 +68,7 @@ impl Model {
             states: spec.states,
             actions: spec.actions,
             horizon: spec.horizon,
-            reward_deviation: spec.reward_deviation,
+            noise: spec.noise,
             transitions: collect(spec.transitions.iter().enumerate().map(transition))?,
             starts: copied(spec.starts)?,
             terminals: copied(spec.terminals)?,

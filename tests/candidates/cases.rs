@@ -12,7 +12,7 @@ use crate::support::case::{Case, Outcome};
 static BERNOULLI: LazyLock<Mdps> = LazyLock::new(|| Mdps::random(6, [4, 3, 5], 0.8, 3));
 
 static GAUSSIAN: LazyLock<Mdps> = LazyLock::new(|| {
-    let mut mdps = Mdps { reward_deviation: Some(0.5), ..Mdps::random(18, [3, 2, 4], 0.8, 4) };
+    let mut mdps = Mdps { noise: Some(0.5), ..Mdps::random(18, [3, 2, 4], 0.8, 4) };
     for mdp in &mut mdps.list {
         (mdp.starts, mdp.terminals[2]) = (vec![0.5, 0.5, 0.0], true);
     }

@@ -91,11 +91,11 @@ fn with_forgetting_the_agent_follows_a_change_of_candidate() {
 
 #[test]
 fn shifting_or_scaling_all_rewards_changes_no_decision() {
-    let mdps = Mdps { reward_deviation: Some(1.0), ..Mdps::random(20, [4, 3, 5], 0.5, 6) };
+    let mdps = Mdps { noise: Some(1.0), ..Mdps::random(20, [4, 3, 5], 0.5, 6) };
     for options in [AgentOptions::default(), directed(200)] {
         let expected = regret(&mdps, &options, 5, 40);
         for (shift, scale) in [(-1000.0, 1.0), (0.0, 1e-20), (0.0, 1e6)] {
-            let mut moved = Mdps { reward_deviation: Some(scale), ..mdps.clone() };
+            let mut moved = Mdps { noise: Some(scale), ..mdps.clone() };
             let branches = moved.list.iter_mut().flat_map(|mdp| &mut mdp.moves).flatten().flatten();
             branches.for_each(|branch| branch.reward = shift + scale * branch.reward);
             assert_close(&[regret(&moved, &options, 5, 40) / scale], &[expected], 1e-6);
@@ -160,7 +160,7 @@ fn the_directed_rule_has_less_regret_over_episodes() {
         });
         Mdp { starts: (0..9).map(|state| f64::from(state == 0)).collect(), ..mdp }
     };
-    let mdps = Mdps { list: (0..8).map(corridors).collect(), horizon: 2, reward_deviation: Some(0.02) };
+    let mdps = Mdps { list: (0..8).map(corridors).collect(), horizon: 2, noise: Some(0.02) };
     let (sampling, directing) =
         (regret(&mdps, &AgentOptions::default(), 400, 12), regret(&mdps, &directed(0), 400, 12));
     assert!(directing < 0.85 * sampling, "{directing} against {sampling}");

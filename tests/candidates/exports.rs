@@ -56,7 +56,7 @@ fn a_malformed_c_spec_gives_no_model() {
         experior_candidates_spec { transitions_len: 7, ..spec() },
         experior_candidates_spec { transitions: null(), ..spec() },
         experior_candidates_spec { rewards_len: 1, ..spec() },
-        experior_candidates_spec { reward_deviation: f64::NAN, ..spec() },
+        experior_candidates_spec { noise: f64::NAN, ..spec() },
     ] {
         let mut model = null_mut();
         // SAFETY: every pointer is NULL or live, and no length is past its array's.

@@ -15,8 +15,8 @@ use mdps::{Branch, Mdps, Random, normalised};
 use rand::{RngExt, SeedableRng};
 
 /// Candidates that differ in everything: transitions, rewards, starts, terminal states and which actions exist.
-fn varied(candidates: usize, reward_deviation: Option<f64>) -> Mdps {
-    let mut mdps = Mdps { reward_deviation, ..Mdps::random(candidates, [5, 3, 4], 0.7, 1) };
+fn varied(candidates: usize, noise: Option<f64>) -> Mdps {
+    let mut mdps = Mdps { noise, ..Mdps::random(candidates, [5, 3, 4], 0.7, 1) };
     let mut random = Random::seed_from_u64(2);
     for mdp in &mut mdps.list {
         mdp.starts = normalised([random.random(), random.random(), 0.2, 0.0, 0.0].into_iter());

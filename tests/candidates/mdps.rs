@@ -149,7 +149,7 @@ pub struct Mdps {
     pub list: Vec<Mdp>,
     pub horizon: usize,
     /// `None` for Bernoulli rewards.
-    pub reward_deviation: Option<f64>,
+    pub noise: Option<f64>,
 }
 
 impl Mdps {
@@ -168,7 +168,7 @@ impl Mdps {
                     .collect()
             })
         };
-        Self { list: (0..candidates).map(candidate).collect(), horizon, reward_deviation: None }
+        Self { list: (0..candidates).map(candidate).collect(), horizon, noise: None }
     }
 
     /// One state and one step, with each candidate's mean reward for each arm.
@@ -176,7 +176,7 @@ impl Mdps {
         let bandit = |means: &[f64]| {
             Mdp::new(1, means.len(), |_, arm| vec![Branch { next: 0, chance: 1.0, reward: means[arm] }])
         };
-        Self { list: means.iter().map(|means| bandit(means.as_ref())).collect(), horizon: 1, reward_deviation: None }
+        Self { list: means.iter().map(|means| bandit(means.as_ref())).collect(), horizon: 1, noise: None }
     }
 
     /// Lends the spec of these MDPs to `build`.
@@ -201,7 +201,7 @@ impl Mdps {
             transitions: &transitions,
             probabilities: &probabilities,
             rewards: &rewards,
-            reward_deviation: self.reward_deviation,
+            noise: self.noise,
             starts: &starts,
             terminals: &terminals,
             ..CandidatesSpec::default()
@@ -226,7 +226,7 @@ impl Mdps {
 
     /// A reward of the given mean.
     pub fn reward(&self, mean: f64, random: &mut Random) -> f64 {
-        match self.reward_deviation {
+        match self.noise {
             None => f64::from(random.random_bool(mean)),
             Some(deviation) => mean + deviation * random.sample::<f64, _>(rand_distr::StandardNormal),
         }

@@ -12,7 +12,7 @@ const BETA: f64 = 2.0;
 /// The probability, or density, of a step in one candidate.
 fn likelihood(mdps: &Mdps, mdp: &Mdp, step: &Step) -> f64 {
     let (state, time) = (step.observation.values[0] as usize, step.observation.time);
-    let of_reward = |mean: f64| match mdps.reward_deviation {
+    let of_reward = |mean: f64| match mdps.noise {
         _ if step.expert_choice => 1.0,
         None => step.reward * mean + (1.0 - step.reward) * (1.0 - mean),
         Some(deviation) => {
@@ -76,8 +76,8 @@ fn compare_with_enumeration(mdps: &Mdps, expert_share: f64, tolerance: f64) {
 #[test]
 fn the_posterior_and_its_report_equal_enumeration() {
     for candidates in [1, 7, 150] {
-        for reward_deviation in [None, Some(0.7)] {
-            compare_with_enumeration(&varied(candidates, reward_deviation), 0.0, 1e-12);
+        for noise in [None, Some(0.7)] {
+            compare_with_enumeration(&varied(candidates, noise), 0.0, 1e-12);
         }
     }
 }
@@ -143,7 +143,7 @@ fn only_terminated_tells_that_a_state_is_terminal() {
     let goes_on = Mdp::new(2, 1, |_, _| vec![Branch { next: 1, chance: 1.0, reward: 0.5 }]);
     let goes_on = Mdp { starts: vec![1.0, 0.0], ..goes_on };
     let ends = Mdp { terminals: vec![false, true], ..goes_on.clone() };
-    let model = Mdps { list: vec![goes_on, ends], horizon: 3, reward_deviation: None }.model();
+    let model = Mdps { list: vec![goes_on, ends], horizon: 3, noise: None }.model();
     for (terminated, truncated) in [(false, false), (false, true), (true, false), (true, true)] {
         let mut agent = new_agent(&model);
         let next_observation = Some(Observation::new(&[1.0]));
@@ -164,8 +164,7 @@ fn forgetting_raises_the_likelihood_to_a_power() {
 
 #[test]
 fn a_wild_reward_shows_in_the_evidence_and_spares_the_weights() {
-    let mut agent =
-        new_agent(&Mdps { reward_deviation: Some(1.0), ..Mdps::bandits(&[[0.0, 0.0], [0.0, 1.0]]) }.model());
+    let mut agent = new_agent(&Mdps { noise: Some(1.0), ..Mdps::bandits(&[[0.0, 0.0], [0.0, 1.0]]) }.model());
     agent.update(&pull(1, 1.0)).unwrap();
     let weights = posterior_weights(&mut agent);
     agent.update(&pull(0, 1e30)).unwrap();

@@ -100,9 +100,9 @@ impl family::Agent for Agent {
             "next_observation is missing, but the episode has not terminated"
         );
         ensure!(
-            self.prior.model.spec.reward_deviation.is_some() || step.reward == 0.0 || step.reward == 1.0,
+            self.prior.model.spec.noise.is_some() || step.reward == 0.0 || step.reward == 1.0,
             InvalidArgument,
-            "reward is {:?}, but a Bernoulli reward is 0 or 1; set reward_deviation for Gaussian rewards",
+            "reward is {:?}, but a Bernoulli reward is 0 or 1; set the spec's noise for Gaussian rewards",
             step.reward
         );
         Ok(())

@@ -209,7 +209,7 @@ impl<'a> MoveBuilder<'a> {
             next_state: rows[0].next_state as usize,
             log_probability: probability.map(f64::ln)?,
             probability,
-            reward: match self.spec.reward_deviation {
+            reward: match self.spec.noise {
                 None => Reward::Bernoulli([mean.map(|mean| (-mean).ln_1p())?, mean.map(f64::ln)?]),
                 Some(deviation) => Reward::Gaussian { mean, deviation },
             },

@@ -164,8 +164,7 @@ impl<'a> Rollout<'a> {
         let chances = &self.chances[offset..][..candidates];
         // An action that a candidate lacks ends its episode with the worst return.
         action.reward.visit(0, &mut self.rewards, |slot, reward| *slot = (reward * per_unit).max(-steps_left));
-        let gaussian_noise =
-            self.model.spec.reward_deviation.map(|deviation| (deviation * per_unit).min(1e100).powi(2));
+        let gaussian_noise = self.model.spec.noise.map(|deviation| (deviation * per_unit).min(1e100).powi(2));
         let sums = self.returns.iter_mut().zip(&mut self.noises).zip(&mut self.lengths);
         for (((sum, noise), length), (chance, reward)) in sums.zip(chances.iter().zip(&self.rewards)) {
             *sum += chance * reward;

@@ -38,7 +38,7 @@ pub(crate) struct Spec {
     pub states: usize,
     pub actions: usize,
     pub horizon: usize,
-    pub reward_deviation: Option<f64>,
+    pub noise: Option<f64>,
     pub transitions: Vec<Transition>,
     pub starts: Vec<f64>,
     pub terminals: Vec<u8>,
@@ -50,7 +50,7 @@ impl Spec {
     /// Checks the spec, and sorts its transitions by state, action, next state and candidate.
     pub(super) fn checked(mut self) -> Result<Self> {
         self.check_sizes()?;
-        self.reward_deviation.map_or(Ok(()), |deviation| check_positive("reward_deviation", deviation))?;
+        self.noise.map_or(Ok(()), |deviation| check_positive("noise", deviation))?;
         for (index, transition) in self.transitions.iter().enumerate() {
             self.check_transition(transition).map_err(|error| error.at(format_args!("transition {index}")))?;
         }
@@ -112,9 +112,9 @@ impl Spec {
         check_probability(format_args!("the probability"), probability)?;
         check_finite("the reward", reward)?;
         ensure!(
-            self.reward_deviation.is_some() || (0.0..=1.0).contains(&reward),
+            self.noise.is_some() || (0.0..=1.0).contains(&reward),
             InvalidArgument,
-            "the reward is {reward:?}, but a Bernoulli mean is from 0 to 1; set reward_deviation for Gaussian rewards"
+            "the reward is {reward:?}, but a Bernoulli mean is from 0 to 1; set the spec's noise for Gaussian rewards"
         );
         Ok(())
     }
@@ -155,19 +155,19 @@ impl Spec {
 
     pub(super) fn to_bytes(&self) -> Result<Vec<u8>> {
         let mut output = Encoder::default();
-        output.put(&(self.candidates, self.states, self.actions, self.horizon, self.reward_deviation))?;
+        output.put(&(self.candidates, self.states, self.actions, self.horizon, self.noise))?;
         output.put(&(&self.transitions, &self.starts, &self.terminals, &self.reference_weights, &self.features))?;
         Ok(output.into_bytes())
     }
 
     pub(super) fn load(input: &mut Decoder) -> Result<Self> {
-        let (candidates, states, actions, horizon, reward_deviation) = input.take()?;
+        let (candidates, states, actions, horizon, noise) = input.take()?;
         Ok(Self {
             candidates,
             states,
             actions,
             horizon,
-            reward_deviation,
+            noise,
             transitions: input.take_vec("transitions", MAX_TRANSITIONS)?,
             starts: input.take_vec("starts", MAX_ACTION_VALUES)?,
             terminals: input.take_vec("terminals", MAX_ACTION_VALUES)?,

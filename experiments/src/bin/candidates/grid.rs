@@ -25,5 +25,5 @@ pub fn slippery(side: usize, slips: &[f64], horizon: usize) -> Mdps {
         })
     };
     let list = (0..side * side).flat_map(|goal| slips.iter().map(move |&slip| floor(goal, slip))).collect();
-    Mdps { list, horizon, reward_deviation: None }
+    Mdps { list, horizon, noise: None }
 }

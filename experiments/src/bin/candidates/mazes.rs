@@ -63,7 +63,7 @@ fn read(folder: &FilePath) -> Result<(Mdps, Vec<(usize, Path)>)> {
         paths.push((person, retrace(list.get(maze).context("a path's maze is missing")?, &actions)?));
     }
     // The logs hold no rewards, so their deviation plays no part.
-    Ok((Mdps { list, horizon: HORIZON, reward_deviation: Some(1.0) }, paths))
+    Ok((Mdps { list, horizon: HORIZON, noise: Some(1.0) }, paths))
 }
 
 pub fn run(folder: &FilePath, threads: usize) -> Result<Table> {
