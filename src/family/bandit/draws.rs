@@ -51,7 +51,7 @@ fn log_gamma<S: Simd>(simd: S, generator: &mut Generator, shape: f64) -> f32x16<
             break;
         }
         let log_chance = (log_cube + 1.0 - root * root * root).mul_add(scale, z * z * 0.5);
-        pending = pending & (root.simd_le(0.0) | ln_f32(uniform(words(simd, generator))).simd_ge(log_chance));
+        pending &= root.simd_le(0.0) | ln_f32(uniform(words(simd, generator))).simd_ge(log_chance);
     }
     if shape < 1.0 {
         logs += ln_f32(uniform(words(simd, generator))) * shape.recip() as f32;
