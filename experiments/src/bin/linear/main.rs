@@ -32,7 +32,7 @@ enum Experiment {
         #[arg(long)]
         data: PathBuf,
         /// About how many plain Monte Carlo draws check each person's likelihood.
-        #[arg(long, default_value_t = 1_000_000)]
+        #[arg(long, default_value_t = 300_000)]
         draws: usize,
     },
     /// Predictions for held-out electricity customers.
@@ -65,7 +65,7 @@ enum Experiment {
         #[arg(long, default_value_t = 1000)]
         seed: u64,
         /// The number of populations.
-        #[arg(long, default_value_t = 16)]
+        #[arg(long, default_value_t = 12)]
         populations: u64,
         #[command(flatten)]
         tasks: regret::Tasks,
