@@ -47,6 +47,19 @@ pub(super) struct Replay {
     room: usize,
 }
 
+fn save_features(Features { indices, values }: Features, output: &mut Encoder) -> Result<()> {
+    output.put(&(FEATURE_BYTES * values.len()))?;
+    let mut block = [[0; FEATURE_BYTES]; 32];
+    indices.chunks(block.len()).zip(values.chunks(block.len())).try_for_each(|(indices, values)| {
+        for (at, value) in values.iter().enumerate() {
+            let (index_bytes, value_bytes) = block[at].split_at_mut(size_of::<u32>());
+            index_bytes.copy_from_slice(&indices[at].to_le_bytes());
+            value_bytes.copy_from_slice(&value.to_le_bytes());
+        }
+        output.put_raw(block[..values.len()].as_flattened())
+    })
+}
+
 impl Replay {
     pub fn new(model: &NeuralModel) -> Result<Self> {
         let features = model.replay_values + 2 * model.spec.observation_len;
@@ -151,13 +164,7 @@ impl Replay {
         for slot in (0..self.len).map(|rank| self.slot(rank)) {
             let Transition { action, key, reward, .. } = self.slots[slot];
             output.put(&(action, key, reward, self.allowed(slot)))?;
-            for features in [self.features(slot, 0), self.features(slot, 1)] {
-                output.put(&(FEATURE_BYTES * features.values.len()))?;
-                features.iter().try_for_each(|(index, value)| {
-                    output.put_raw(&index.to_le_bytes())?;
-                    output.put_raw(&value.to_le_bytes())
-                })?;
-            }
+            (0..2).try_for_each(|which| save_features(self.features(slot, which), output))?;
         }
         Ok(())
     }
