@@ -815,11 +815,11 @@ experior_status experior_model_particle_count(const struct experior_model *model
 
 // Copies out all of a simulator agent's particles, one context after another, and their weights, which sum to 1.
 experior_status experior_agent_particles(struct experior_agent *agent,
-                                                   double *contexts,
-                                                   size_t contexts_len,
-                                                   double *weights,
-                                                   size_t weights_len,
-                                                   struct experior_error *error);
+                                         double *contexts,
+                                         size_t contexts_len,
+                                         double *weights,
+                                         size_t weights_len,
+                                         struct experior_error *error);
 
 // The library's version, such as "1.2.3". The text is static.
 const char *experior_version(void);
