@@ -690,7 +690,7 @@ experior_status experior_model_linear(const struct experior_linear_spec *spec,
                                       struct experior_error *error);
 
 // For a parametric fit of one normal, the standard errors of each of the `len` weights' mean and standard deviation.
-experior_status experior_prior_linear_standard_errors(const struct experior_prior *prior,
+experior_status experior_prior_standard_errors(const struct experior_prior *prior,
                                                       double *means,
                                                       double *deviations,
                                                       size_t len,

@@ -519,7 +519,7 @@ public:
                     covariance.size());
     }
     Result<> linear_standard_errors(Span<double> means, Span<double> deviations) const {
-        return fill_both(experior_prior_linear_standard_errors, means, deviations);
+        return fill_both(experior_prior_standard_errors, means, deviations);
     }
 };
 

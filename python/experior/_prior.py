@@ -76,5 +76,5 @@ class Prior(Stored):
     def standard_errors(self) -> tuple[Floats, Floats]:
         """For a linear prior of one normal, fitted parametrically: those of each weight's mean and deviation."""
         means, deviations = np.empty((2, self.model.shape.context_len))
-        call(lib.experior_prior_linear_standard_errors, self._handle, buffer(means)[0], *buffer(deviations))
+        call(lib.experior_prior_standard_errors, self._handle, buffer(means)[0], *buffer(deviations))
         return means, deviations

@@ -18,7 +18,7 @@ HANDLES = {"model", "demos", "prior", "agent", "policy"}
 
 # The family on which an export is tried, if not the bandit: the first whose word is in its name.
 FAMILIES = {"candidate": "candidates", "train": "neural", "agent_report": "candidates", "particle": "simulator"}
-FAMILIES |= dict.fromkeys(["linear", "component", "choice", "act", "update"], "linear")
+FAMILIES |= dict.fromkeys(["linear", "standard_errors", "component", "choice", "act", "update"], "linear")
 # Pointers for which NULL means the default, or an output that is not wanted.
 NULLABLE = {"options", "exact", "fit_prior.demos"} | {
     f"{kind}_load{file}.model" for kind in ("prior", "agent") for file in ("", "_file")

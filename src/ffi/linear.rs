@@ -93,7 +93,7 @@ pub unsafe extern "C" fn experior_model_linear(
 
 /// For a parametric fit of one normal, the standard errors of each of the `len` weights' mean and standard deviation.
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn experior_prior_linear_standard_errors(
+pub unsafe extern "C" fn experior_prior_standard_errors(
     prior: *const experior_prior,
     means: *mut f64,
     deviations: *mut f64,
