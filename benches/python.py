@@ -4,6 +4,7 @@ import argparse
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -81,12 +82,12 @@ SIZES = {
 
 
 def timed(work: Callable[[], Any]) -> tuple[float, Any]:
-    """The least CPU time of several runs, or of one if it is long, and the result."""
+    """The least time of several runs, or of one if it is long, and the result."""
     times: list[float] = []
     while len(times) < 5 and sum(times) < 0.3:
-        start = time.process_time()
+        start = time.perf_counter()
         result = work()
-        times.append(time.process_time() - start)
+        times.append(time.perf_counter() - start)
     return min(times), result
 
 
@@ -96,7 +97,8 @@ def measure(workload: Workload) -> list[float]:
     observations = workload.observe(len(episodes)) if workload.observe else None
     actions = workload.choose(observations, random.choice(3, workload.experts, p=[0.6, 0.3, 0.1])[episodes])
     reading, demos = timed(lambda: experior.Demos(model, actions, episodes=episodes, observations=observations))
-    fitting, prior = timed(lambda: experior.fit_prior(model, demos, progress=False))
+    fitting = [timed(partial(experior.fit_prior, model, demos, threads=count, progress=False)) for count in (1, 2)]
+    prior = fitting[0][1]
     making, agent = timed(lambda: experior.Agent(prior, 0))
 
     policy = agent.sample_policy()
@@ -112,15 +114,8 @@ def measure(workload: Workload) -> list[float]:
 
     playing, asking = timed(play)[0] / 400, timed(lambda: agent.action_probabilities(seen[0]))[0]
     saving, saved = timed(agent.to_bytes)
-    return [
-        reading,
-        fitting,
-        making,
-        playing,
-        asking,
-        saving,
-        timed(lambda: experior.Agent.from_bytes(saved, model))[0],
-    ]
+    loading = timed(lambda: experior.Agent.from_bytes(saved, model))[0]
+    return [reading, fitting[0][0], fitting[1][0], making, playing, asking, saving, loading]
 
 
 def shown(seconds: float) -> str:
@@ -132,11 +127,8 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("families", nargs="*", help="default: all")
     chosen = parser.parse_args().families
-    print(
-        "| family, size | demonstrations | fit | new agent | step | probabilities | save | load |\n"
-        + "| --- " * 8
-        + "|"
-    )
+    print("| family, size | demonstrations | fit | on two threads | new agent | step | probabilities | save | load |")
+    print("| --- " * 9 + "|")
     for family, sizes in SIZES.items():
         for size in sizes if family.__name__ in chosen or not chosen else ():
             print(f"| {family.__name__}, {size:,} | {' | '.join(map(shown, measure(family(size))))} |", flush=True)

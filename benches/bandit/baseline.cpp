@@ -1,5 +1,5 @@
-// Times Experior's bandit loop from C++ beside plain Thompson sampling as one would write it by hand.
-// Both play the same tasks; Experior's prior is fitted to 500 experts. Run it with `scripts/bench baseline`.
+// Times Experior's bandit loop through the C and C++ headers, beside plain Thompson sampling written by hand.
+// All play the same tasks; Experior's prior is fitted to 500 experts. Run it with `scripts/bench baseline`.
 #include <algorithm>
 #include <cstdio>
 #include <ctime>
@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "../../examples/c/common.h"
+#include "experior.hpp"
 
 namespace {
 
@@ -49,7 +50,7 @@ void play_plain(const Means &means, std::mt19937_64 &random, uint64_t &luck) {
     }
 }
 
-void play_experior(const Means &means, experior_agent *agent, experior_policy *policy, uint64_t &luck) {
+void play_through_c(const Means &means, experior_agent *agent, experior_policy *policy, uint64_t &luck) {
     check(experior_agent_reset(agent, &error));
     experior_step step{};
     step.size = sizeof step;
@@ -61,28 +62,35 @@ void play_experior(const Means &means, experior_agent *agent, experior_policy *p
     }
 }
 
-experior_prior *fit(Population &population, std::mt19937_64 &random) {
+void play_through_cpp(const Means &means, experior::Agent &agent, experior::Policy &policy, uint64_t &luck) {
+    agent.reset().value();
+    for (int pull = 0; pull < pulls; pull++) {
+        agent.sample_policy(policy).value();
+        const uint32_t arm = policy.act().value();
+        agent.update({arm, double(uniform(&luck) < means[arm])}).value();
+    }
+}
+
+experior::Prior fit(Population &population, std::mt19937_64 &random) {
     std::vector<uint32_t> choices;
     for (int expert = 0; expert < 500; expert++) {
         Means means = population.task(random);
         choices.push_back(uint32_t(std::max_element(means.begin(), means.end()) - means.begin()));
     }
-    experior_bandit_spec spec{};
-    spec.size = sizeof spec;
+    experior::BanditSpec spec;
     spec.arms = uint32_t(population.above.size());
-    experior_demo_arrays arrays{};
-    arrays.size = sizeof arrays;
+    experior::DemoArrays arrays;
     arrays.actions = choices.data();
     arrays.actions_len = choices.size();
-    experior_model *model;
-    experior_demos *demos;
-    experior_prior *prior;
-    check(experior_model_bandit(&spec, &model, &error));
-    check(experior_demos_from_arrays(model, &arrays, &demos, &error));
-    check(experior_fit_prior(model, demos, nullptr, &prior, &error));
-    experior_demos_free(demos);
-    experior_model_free(model);
-    return prior;
+    const auto model = experior::Model::bandit(spec).value();
+    return experior::Prior::fit(model, experior::Demos::from_arrays(model, arrays).value()).value();
+}
+
+template <typename Work>
+double ticks(Work work) {
+    const std::clock_t start = std::clock();
+    work();
+    return double(std::clock() - start);
 }
 
 }  // namespace
@@ -90,31 +98,22 @@ experior_prior *fit(Population &population, std::mt19937_64 &random) {
 int main() {
     std::mt19937_64 random(1);
     uint64_t luck = 1;
-    std::printf("| arms | plain TS, µs | Experior, µs | ratio |\n| --- | --- | --- | --- |\n");
+    std::printf("| arms | plain TS, µs | from C, µs | from C++, µs | plain TS ÷ C |\n| --- | --- | --- | --- | --- |\n");
     for (size_t arms : {2, 10, 100, 1000, 10000}) {
         const size_t populations = std::max<size_t>(1, 2000 / arms), tasks = arms > 1000 ? 1 : 4;
-        std::clock_t plain = 0, ours = 0;
+        double plain = 0, c = 0, cpp = 0;
         for (size_t index = 0; index < populations; index++) {
             Population population(arms, random);
-            experior_prior *prior = fit(population, random);
-            experior_agent *agent;
-            experior_policy *policy;
-            check(experior_agent_new(prior, index, nullptr, &agent, &error));
-            check(experior_policy_new(agent, &policy, &error));
+            auto agent = experior::Agent::create(fit(population, random), index).value();
+            auto policy = experior::Policy::create(agent).value();
             for (size_t task = 0; task < tasks; task++) {
                 Means means = population.task(random);
-                std::clock_t start = std::clock();
-                play_plain(means, random, luck);
-                std::clock_t middle = std::clock();
-                play_experior(means, agent, policy, luck);
-                plain += middle - start;
-                ours += std::clock() - middle;
+                plain += ticks([&] { play_plain(means, random, luck); });
+                c += ticks([&] { play_through_c(means, agent.get(), policy.get(), luck); });
+                cpp += ticks([&] { play_through_cpp(means, agent, policy, luck); });
             }
-            experior_policy_free(policy);
-            experior_agent_free(agent);
-            experior_prior_free(prior);
         }
-        const double per_step = 1e6 / CLOCKS_PER_SEC / double(populations * tasks * pulls);
-        std::printf("| %zu | %.3f | %.3f | %.1f |\n", arms, plain * per_step, ours * per_step, double(plain) / ours);
+        const double unit = 1e6 / CLOCKS_PER_SEC / double(populations * tasks * pulls);
+        std::printf("| %zu | %.3f | %.3f | %.3f | %.1f |\n", arms, plain * unit, c * unit, cpp * unit, plain / c);
     }
 }

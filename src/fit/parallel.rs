@@ -22,16 +22,29 @@ pub(crate) fn map<T: Send, R: Send>(
     work: impl Fn(T) -> Result<R> + Sync,
 ) -> Result<Vec<R>> {
     let count = tasks.len();
-    if count <= 1 {
-        return tasks.map(work).collect();
-    }
     let mut results: Vec<Option<Result<R>>> = memory::collect((0..count).map(|_| None))?;
     let queue = Mutex::new(tasks.zip(&mut results).enumerate());
+    share_out(run, count, &|| {
+        let (index, (task, result)) = queue.lock().ok()?.next()?;
+        result.insert(work(task)).is_ok().then_some(index)
+    })?;
+    let mut values = memory::with_capacity(count)?;
+    for result in results {
+        values.push(result.ok_or_else(|| error!(Internal, "a task of the fit was lost"))??);
+    }
+    Ok(values)
+}
+
+/// Calls `do_next`, which returns the index of a task that succeeded, on every thread until it first returns `None`.
+///
+/// It is not generic, so that the code for threads is compiled once.
+#[inline(never)]
+fn share_out(run: &FitRun, count: usize, do_next: &(dyn Fn() -> Option<usize> + Sync)) -> Result<()> {
     let stopped = AtomicBool::new(false);
     let work_on_next = || {
-        let (index, (task, result)) = queue.lock().ok().filter(|_| !stopped.load(Ordering::Relaxed))?.next()?;
-        stopped.fetch_or(result.insert(work(task)).is_err(), Ordering::Relaxed);
-        Some(index)
+        let done = if stopped.load(Ordering::Relaxed) { None } else { do_next() };
+        stopped.fetch_or(done.is_none(), Ordering::Relaxed);
+        done
     };
     let worker = || while work_on_next().is_some() {};
     let lead = || {
@@ -40,23 +53,21 @@ pub(crate) fn map<T: Send, R: Send>(
         }
         Ok(())
     };
-    match run.threads().min(count) {
-        1 => lead(),
-        threads => thread::scope(|scope| {
-            // If the system refuses a thread, the others do its share.
-            let spawn = |_| thread::Builder::new().stack_size(STACK_BYTES).spawn_scoped(scope, worker).ok();
-            let workers: Vec<_> = (1..threads).map_while(spawn).collect();
-            let outcome = lead();
-            // Joining waits for the thread itself to end, so that the host may fork at once.
-            workers.into_iter().for_each(|worker| worker.join().unwrap_or_else(|panic| resume_unwind(panic)));
-            outcome
-        }),
-    }?;
-    let mut values = memory::with_capacity(count)?;
-    for result in results {
-        values.push(result.ok_or_else(|| error!(Internal, "a task of the fit was lost"))??);
+    if count <= 1 {
+        do_next();
+        return Ok(());
+    } else if run.threads() == 1 {
+        return lead();
     }
-    Ok(values)
+    thread::scope(|scope| {
+        // If the system refuses a thread, the others do its share.
+        let spawn = |_| thread::Builder::new().stack_size(STACK_BYTES).spawn_scoped(scope, worker).ok();
+        let workers: Vec<_> = (1..run.threads().min(count)).map_while(spawn).collect();
+        let outcome = lead();
+        // Joining waits for the thread itself to end, so that the host may fork at once.
+        workers.into_iter().for_each(|worker| worker.join().unwrap_or_else(|panic| resume_unwind(panic)));
+        outcome
+    })
 }
 
 /// Cuts `0..len` into consecutive ranges of `size`, as tasks for [`map`].

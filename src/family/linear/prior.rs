@@ -127,7 +127,7 @@ impl Prior for LinearPrior {
 
     fn components(&self) -> Result<Vec<Component>> {
         let mut shown = self.fitted.iter().map(|normal| self.shown(normal)).collect::<Result<Vec<_>>>()?;
-        shown.sort_by(|left, right| right.weight.total_cmp(&left.weight));
+        shown.sort_unstable_by(|left, right| right.weight.total_cmp(&left.weight));
         Ok(shown)
     }
 

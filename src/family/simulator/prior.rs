@@ -49,7 +49,7 @@ impl Prior for SimulatorPrior {
             square(normals.factor(index), &mut covariance, len);
             components.push(Component { weight, mean: copied(normals.mean(index))?, covariance });
         }
-        components.sort_by(|left, right| right.weight.total_cmp(&left.weight));
+        components.sort_unstable_by(|left, right| right.weight.total_cmp(&left.weight));
         Ok(components)
     }
 

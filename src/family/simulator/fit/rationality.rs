@@ -71,7 +71,7 @@ impl Fitter<'_> {
             })?;
         }
         gaps.retain(|gap| (1e-90..1e90).contains(gap));
-        gaps.sort_by(f64::total_cmp);
+        gaps.sort_unstable_by(f64::total_cmp);
         Ok(gaps.get(gaps.len() / 2).map_or(1.0, |gap| gap.recip()))
     }
 }
