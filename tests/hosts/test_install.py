@@ -133,21 +133,11 @@ def test_the_shared_library_is_self_contained_and_versioned(prefix):
 
 @linux_only
 @pytest.mark.slow
-def test_the_release_library_is_under_3_mb():
-    run(
-        "cargo",
-        "rustc",
-        "--locked",
-        "--release",
-        "--lib",
-        "-p",
-        "experior",
-        "--crate-type",
-        "cdylib,staticlib",
-        cwd=ROOT,
-    )
+def test_the_release_library_does_not_outgrow_its_documented_size():
+    run("bash", "-c", "source scripts/lib.sh && build_library", cwd=ROOT, PROFILE="release")
     run("strip", "-o", "stripped.so", f"{TARGET}/release/libexperior.so")
-    assert Path("stripped.so").stat().st_size < 3_000_000
+    documented = re.search(r"stripped shared library has (\S+) MB", (ROOT / "docs/results.md").read_text())[1]
+    assert Path("stripped.so").stat().st_size < 1.05e6 * float(documented)
 
 
 def test_the_ros_package_has_the_librarys_version():
