@@ -691,10 +691,10 @@ experior_status experior_model_linear(const struct experior_linear_spec *spec,
 
 // For a parametric fit of one normal, the standard errors of each of the `len` weights' mean and standard deviation.
 experior_status experior_prior_standard_errors(const struct experior_prior *prior,
-                                                      double *means,
-                                                      double *deviations,
-                                                      size_t len,
-                                                      struct experior_error *error);
+                                               double *means,
+                                               double *deviations,
+                                               size_t len,
+                                               struct experior_error *error);
 
 // For a linear model, the chance that the current person would pick each of the `len` options.
 //
